@@ -1,0 +1,209 @@
+"""Opening a numeric factor: from its code to sums, products and powers of atoms."""
+
+import ast
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from statsscale._algebra.design import Constants, Engine, Factor
+from statsscale._errors import StatsScaleError
+from statsscale._syntax.expression import (
+    first_argument,
+    function_name,
+    is_enclosed,
+    key,
+    parse,
+    variable_name,
+)
+
+# How far to open the parts that hold nothing scaled:
+#   "monomials"  products, quotients and powers of anything, so that I(x ** 2) is known for x²
+#   "variables"  products and powers of plain variables only
+#   "nothing"    no arithmetic at all, scaled or not
+Reach: TypeAlias = Literal["monomials", "variables", "nothing"]
+
+_POWER_FUNCTIONS = {"np.power", "numpy.power", "np.pow", "pow"}
+_SQUARE_FUNCTIONS = {"np.square", "numpy.square"}
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    node: ast.expr
+
+
+@dataclass(frozen=True, eq=False)
+class Atom(Form):
+    """An expression that is not opened. `core` is `node` without any ``I(...)`` around it."""
+
+    core: ast.expr
+    code: str
+
+    @property
+    def key(self) -> str:
+        name = variable_name(self.core)
+        return key(self.core) if name is None else f"Q({name!r})"
+
+    @property
+    def label(self) -> str:
+        return variable_name(self.core) or self.code
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Form):
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Operation(Form):
+    parts: tuple[Form, ...]
+
+
+class Sum(Operation):
+    pass
+
+
+class Product(Operation):
+    pass
+
+
+class Interaction(Product):
+    """A product typed with colons, which becomes several factors once its `scale` is removed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Power(Operation):
+    exponent: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Operation):
+    constants: Constants
+    label: str
+
+
+def walk(form: Form) -> Iterator[Form]:
+    yield form
+    for part in form.parts if isinstance(form, Operation) else ():
+        yield from walk(part)
+
+
+def atoms(form: Form) -> dict[str, Atom]:
+    return {each.key: each for each in walk(form) if isinstance(each, Atom)}
+
+
+def unwrapped(form: Form) -> Form:
+    return unwrapped(form.parts[0]) if isinstance(form, Scaled) else form
+
+
+def open_factor(factor: Factor, engine: Engine, reach: Reach, given: Collection[str] = ()) -> Form:
+    """Open `factor`, in which the variables named in `given` were scaled beforehand."""
+    opener = _Opener(factor, engine, reach, given)
+    form = opener.open(opener.expression.tree)
+    if not atoms(form):
+        return opener.atom(form.node)
+    if len(factor.labels) > 1 and len(atoms(form)) > 1:
+        if opener.is_scaled(form):
+            raise StatsScaleError(
+                f"Cannot convert {factor.name}: it scales one of several variables within a "
+                "factor of several columns. Scale each variable alone, and join them with ':'."
+            )
+        return opener.atom(form.node)
+    return form
+
+
+class _Opener:
+    def __init__(self, factor: Factor, engine: Engine, reach: Reach, given: Collection[str]):
+        self.expression = parse(factor.code)
+        self.constants, self.engine, self.reach, self.given = factor.constants, engine, reach, given
+
+    def atom(self, node: ast.expr) -> Atom:
+        def keep_colons(part: ast.expr) -> str | None:
+            return self.expression.typed(part) if function_name(part) == "scale" else None
+
+        return Atom(node, _without_identity(node), self.expression.text(node, keep_colons))
+
+    def is_scaled(self, form: Form) -> bool:
+        return any(
+            isinstance(f, Scaled) or (isinstance(f, Atom) and variable_name(f.core) in self.given)
+            for f in walk(form)
+        )
+
+    def open(self, node: ast.expr, under_scale: bool = False) -> Form:
+        core = _without_identity(node)
+        if isinstance(core, ast.Call) and key(core) in self.constants:
+            argument = first_argument(core)
+            label = variable_name(argument) or self.expression.typed(argument)
+            return Scaled(node, (self.open(argument, True),), self.constants[key(core)], label)
+        if self.reach == "nothing":
+            return self.atom(node)
+        if under_scale and len(operands := self.expression.colon_operands(core)) > 1:
+            return Interaction(node, tuple(self.open(operand) for operand in operands))
+        if (value := self.number(core)) is not None:
+            return Number(node, value)
+        form = self.arithmetic(node, core)
+        if form is not None and (self.is_scaled(form) or self.is_in_reach(form)):
+            return form
+        return self.atom(node)
+
+    def is_in_reach(self, form: Form) -> bool:
+        if self.reach == "monomials":
+            return not isinstance(form, Sum)
+        return all(
+            isinstance(f, Product | Power) or (isinstance(f, Atom) and variable_name(f.core))
+            for f in walk(form)
+        )
+
+    def number(self, node: ast.expr, certain: bool = False) -> float | None:
+        match node:
+            case ast.Constant(value=int(value) | float(value)):
+                return value
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value) | float(value))):
+                return -value
+        return self.engine.scalar(node, certain)
+
+    def arithmetic(self, node: ast.expr, core: ast.expr) -> Form | None:
+        match core:
+            case ast.BinOp(left, ast.Add(), right):
+                return Sum(node, (self.open(left), self.open(right)))
+            case ast.BinOp(left, ast.Sub(), right):
+                return Sum(node, (self.open(left), self.negative(core, right)))
+            case ast.BinOp(left, ast.Mult(), right):
+                return Product(node, (self.open(left), self.open(right)))
+            case ast.BinOp(left, ast.Div(), right):
+                return self.quotient(node, left, right)
+            case ast.BinOp(left, ast.Pow(), right):
+                return self.power(node, left, self.number(right, certain=True))
+            case ast.UnaryOp(ast.USub(), operand):
+                return self.negative(node, operand)
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return Product(node, (self.open(operand),))
+            case ast.Call(args=[base, n], keywords=[]) if function_name(core) in _POWER_FUNCTIONS:
+                return self.power(node, base, self.number(n, certain=True))
+            case ast.Call(args=[base], keywords=[]) if function_name(core) in _SQUARE_FUNCTIONS:
+                return self.power(node, base, 2)
+        return None
+
+    def negative(self, node: ast.expr, operand: ast.expr) -> Form:
+        return Product(node, (Number(node, -1), self.open(operand)))
+
+    def power(self, node: ast.expr, base: ast.expr, exponent: float | None) -> Form | None:
+        if exponent is None or exponent < 1 or exponent % 1:
+            return None
+        return Power(node, (self.open(base),), int(exponent))
+
+    def quotient(self, node: ast.expr, left: ast.expr, right: ast.expr) -> Form | None:
+        if divisor := self.number(right):
+            return Product(node, (self.open(left), Number(right, 1 / divisor)))
+        if self.reach != "monomials":
+            return None
+        typed = self.atom(right).code
+        reciprocal = parse(f"1 / {typed}" if is_enclosed(right) else f"1 / ({typed})")
+        tree = reciprocal.tree
+        return Product(node, (self.open(left), Atom(tree, tree, reciprocal.typed(tree))))
+
+
+def _without_identity(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(func=ast.Name(id="I"), args=[inner], keywords=[]):
+            return _without_identity(inner)
+    return node

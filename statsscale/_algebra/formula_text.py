@@ -1,0 +1,49 @@
+"""Writing the formula of a converted fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from statsscale._algebra.design import Factor
+from statsscale._algebra.target import Target
+from statsscale._syntax.colons import tokens
+
+
+def rewrite(text: str, target: Target) -> str:
+    """Rewrite one side of a formula as it was typed, or else list the target's terms."""
+    if not target.added and len(target.counterparts) == len(target.source.terms):
+        rewritten, found = _substitute(text, target)
+        if found >= set(target.changed):
+            return rewritten
+    terms = [":".join(_spelled(f, target) for f in t.factors) for t in target.design.terms]
+    listed = [term for term in terms if term]
+    return " " + " + ".join(["0"] * ("" not in terms) + listed or ["1"])
+
+
+def _substitute(text: str, target: Target) -> tuple[str, set[Factor]]:
+    matches = list(tokens(text))
+    words = _words(text)
+    spellings = [(_words(factor.code), factor) for factor in target.source.factors]
+    spellings.sort(key=lambda spelling: -len(spelling[0]))
+    pieces, found, position, i = [], set(), 0, 0
+    while i < len(words):
+        spelling, factor = next(
+            (each for each in spellings if words[i : i + len(each[0])] == each[0]), ([""], None)
+        )
+        if factor is not None and factor in target.changed:
+            start, end = matches[i].start(), matches[i + len(spelling) - 1].end()
+            typed = replace(factor, code=text[start:end])
+            parts = target.pieces(target.units.open(typed, target.engine))
+            codes = (target.units.code(part, typed.code, spelled=True) for part in parts)
+            pieces += [text[position:start], ":".join(codes)]
+            position = end
+            found.add(factor)
+        i += len(spelling)
+    return "".join(pieces) + text[position:], found
+
+
+def _words(text: str) -> Sequence[str]:
+    return [match.group().replace('"', "'") for match in tokens(text)]
+
+
+def _spelled(factor: Factor, target: Target) -> str:
+    return target.engine.in_formula(target.spellings.get(factor, factor.code))

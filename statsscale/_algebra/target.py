@@ -1,0 +1,258 @@
+"""Choosing the design to convert to: each term with its wrappers changed, plus those implied.
+
+The choice goes by *shapes*: monomials with the column numbers of their atoms left out. A term
+whose top shape is M and whose categorical variables are G spans M times any function of G,
+once the engine has coded it along with the others. So each shape in the expansion of a fitted
+term needs a term with that top and at least those variables; where none exists, one is added.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from math import prod
+
+from statsscale._algebra import polynomial as poly
+from statsscale._algebra.design import Constants, Design, Factor, Term
+from statsscale._algebra.forms import Atom, Form, Interaction, atoms, unwrapped
+from statsscale._algebra.units import Stand, Units, as_numbers, converted
+from statsscale._errors import StatsScaleError
+from statsscale._syntax.expression import (
+    first_argument,
+    function_name,
+    is_enclosed,
+    key,
+    parse,
+    variable_name,
+)
+
+Factors = tuple[Factor, ...]
+
+
+class Target:
+    """The design that `source` converts to in `units`.
+
+    Attributes
+    ----------
+    polynomials : dict
+        The columns of each numeric target factor.
+    spellings : dict
+        The code of each new factor, with the constants that it gained spelled out.
+    booleans : dict
+        By atom key, the categorical factors that scaled Boolean variables turn into.
+    counterparts : dict
+        For each source term, the target term that is its own text rewritten, if any.
+    added : list
+        The target terms that are no source term's counterpart.
+    """
+
+    def __init__(self, source: Design, units: Units, needs_constant: bool = False) -> None:
+        self.source, self.units, self.engine = source, units, source.engine
+        self.forms: dict[Factor, Form] = {}
+        self.polynomials: dict[Factor, list[poly.Polynomial]] = {}
+        self.spellings: dict[Factor, str] = {}
+        self.booleans: dict[str, Factor] = {}
+        self._homes: dict[str, tuple[Atom, Factor]] = {}
+        for factor in source.factors:
+            if factor.levels is not None:
+                units.refuse_given_in(parse(factor.code).tree, factor)
+                continue
+            self.forms[factor] = units.open(factor, self.engine)
+            for name, atom in atoms(self.forms[factor]).items():
+                self._homes.setdefault(name, (atom, factor))
+
+        self.fitted = self.fitted_columns(as_numbers)
+        if self.engine.booleans_are_factors and units.reach != "nothing":
+            self._find_booleans()
+        self._rewritten = {factor: self._rewrite(factor) for factor in source.factors}
+        self.counterparts = {t: new for t in source.terms if (new := self._counterpart(t)) is not None}
+        self.added: list[Factors] = []
+        is_response = units.reach == "nothing"  # whose constant goes to the other side
+        terms = [*self.counterparts.values()] if is_response else self._choose_terms(needs_constant)
+        self.design = self.engine.arrange(terms)
+
+    @cached_property
+    def changed(self) -> list[Factor]:
+        return [factor for factor, form in self.forms.items() if self.units.changes(form)]
+
+    def fitted_columns(self, stand: Stand) -> dict[Factor, list[poly.Polynomial]]:
+        """Write the columns of each numeric source factor in the target's atoms."""
+        columns = {}
+        for factor, form in self.forms.items():
+            with _blaming(factor.name):
+                labels = enumerate(factor.labels)
+                columns[factor] = [self.units.fitted(form, j, stand, text) for j, text in labels]
+        return columns
+
+    def pieces(self, form: Form) -> list[Form]:
+        """Split `form` into what will be separate factors."""
+        inner = unwrapped(form)
+        if isinstance(inner, Interaction) and all(map(atoms, inner.parts)):
+            return [piece for part in inner.parts for piece in self.pieces(part)]
+        return [form]
+
+    def _find_booleans(self) -> None:
+        pieces = [unwrapped(p) for form in self.forms.values() for p in self.pieces(form)]
+        in_arithmetic = {name for p in pieces if not isinstance(p, Atom) for name in atoms(p)}
+        for name, (atom, home) in self._homes.items():
+            if (
+                name not in in_arithmetic
+                and name not in self.units.standard
+                and home in self.changed
+                and self.engine.is_boolean(atom.core)
+            ):
+                code = atom.code if is_enclosed(atom.node) else f"I({atom.code})"
+                self.booleans[name] = Factor(self.engine.name(code), code, levels=(False, True))
+
+    def _rewrite(self, factor: Factor) -> Factors | None:
+        """Change the wrappers of `factor`, unless the result could not stand in for it."""
+        if factor.levels is not None:
+            return (factor,)
+        rewritten = []
+        for piece in self.pieces(self.forms[factor]):
+            inner = unwrapped(piece)
+            if isinstance(inner, Atom) and inner.key in self.booleans:
+                rewritten.append(self.booleans[inner.key])
+                continue
+            columns = [converted(piece, j) for j in range(len(factor.labels))]
+            if not poly.has_one_top(columns[0]):
+                return None
+            new = factor
+            if factor in self.changed:
+                new = self._numeric(partial(self.units.code, piece, factor.code), piece, factor)
+            self.polynomials[new] = columns
+            rewritten.append(new)
+        return tuple(rewritten)
+
+    def _numeric(self, write: Callable[[bool], str], form: Form, home: Factor) -> Factor:
+        constants: dict[str, Constants] = {}
+        for name, atom in atoms(form).items():
+            kept = (key(call) for call in parse(atom.code).calls)
+            found = {call: home.constants[call] for call in kept if call in home.constants}
+            if name in self.units.standard:
+                found[key(parse(self.units.atom_code(atom)).tree)] = self.units.standard[name]
+            for call, values in found.items():
+                if constants.setdefault(call, values).at(0) != values.at(0):
+                    raise StatsScaleError(
+                        f"Cannot convert {home.name}: {call} would stand for two different "
+                        "scalings within it. Pass its variable in exclude."
+                    )
+        floats = [name for atom in atoms(form).values() if (name := variable_name(atom.core))]
+        code = write(False)
+        factor = Factor(self.engine.name(code), code, home.labels, None, constants, floats)
+        self.spellings[factor] = write(True) if self.units.standard else code
+        return factor
+
+    def _counterpart(self, term: Term) -> Factors | None:
+        parts = [self._rewritten[factor] for factor in term.factors]
+        factors = tuple(factor for part in parts for factor in part or ())
+        return factors if all(parts) and len(set(factors)) == len(factors) else None
+
+    def _choose_terms(self, needs_constant: bool) -> list[Factors]:
+        spanned: dict[poly.Monomial, list[set[Hashable]]] = {}
+
+        def note(factors: Factors) -> None:
+            numeric = (self.polynomials[f][0] for f in factors if f.levels is None)
+            top = poly.leading(poly.multiply({poly.leading(p): 1} for p in numeric))
+            spanned.setdefault(top, []).append(_groupings(factors))
+
+        for factors in self.counterparts.values():
+            note(factors)
+        needs = [(term, shape) for term in self.source.terms for shape in self._shapes(term)]
+        if needs_constant:
+            needs.append((Term((), ()), ()))
+        added: dict[Term, list[Factors]] = {}
+        for term, shape in needs:
+            flags = [self.booleans[name] for (name, _), _ in shape if name in self.booleans]
+            top = tuple(entry for entry in shape if entry[0][0] not in self.booleans)
+            groupings = _groupings((*term.factors, *flags))
+            if not any(groupings <= other for other in spanned.get(top, ())):
+                self.added.append(self._spell(shape, term))
+                added.setdefault(term, []).append(self.added[-1])
+                note(self.added[-1])
+        self._refuse_too_many(added)
+
+        terms: list[Factors] = [()] if () in self.added else []
+        for term in self.source.terms:
+            terms += added.get(term, [])
+            terms += [self.counterparts[term]] if term in self.counterparts else []
+        unique: dict[frozenset[Factor], Factors] = {}
+        for factors in terms:
+            unique.setdefault(frozenset(factors), factors)
+        return list(unique.values())
+
+    def _shapes(self, term: Term) -> list[poly.Monomial]:
+        """List the shapes in the expansion of `term`, by degree and then as its atoms come."""
+        numeric = [factor for factor in term.factors if factor.levels is None]
+        with _blaming(term_name(term.factors)):
+            shapes = poly.multiply(
+                {tuple(((name, 0), n) for (name, _), n in m): 1 for p in self.fitted[f] for m in p}
+                for f in numeric
+            )
+        order = [(name, 0) for factor in numeric for name in atoms(self.forms[factor])]
+        return sorted(shapes, key=lambda m: (poly.degree(m), [-dict(m).get(s, 0) for s in order]))
+
+    def _spell(self, shape: poly.Monomial, term: Term) -> Factors:
+        """Write `shape` times the categorical factors of `term`, in the order of `term`."""
+        powers = {name: n for (name, _), n in shape}
+        factors = []
+        for factor in term.factors:
+            if factor.levels is not None:
+                factors.append(factor)
+                continue
+            names = [name for name in atoms(self.forms[factor]) if name in powers]
+            factors += [self.booleans.get(n) or self.numeric_power(n, powers[n]) for n in names]
+        return tuple(dict.fromkeys(factors))
+
+    def numeric_power(self, name: str, exponent: int) -> Factor:
+        """Find or make the target factor that is a power of the atom with key `name`."""
+        atom, home = self._homes[name]
+        columns: list[poly.Polynomial] = [
+            {(((name, j), exponent),): 1} for j in range(len(home.labels))
+        ]
+        for factor, known in self.polynomials.items():
+            if known == columns:
+                return factor
+
+        def write(spelled: bool) -> str:
+            code = self.units.atom_code(atom, spelled)
+            if is_enclosed(parse(code).tree):
+                return code if exponent == 1 else f"I({code} ** {exponent})"
+            return f"I({code})" if exponent == 1 else f"I(({code}) ** {exponent})"
+
+        factor = self._numeric(write, atom, home)
+        self.polynomials[factor] = columns
+        return factor
+
+    def _refuse_too_many(self, added: dict[Term, list[Factors]]) -> None:
+        total = 0
+        for term, new in added.items():
+            total += sum(prod(len(f.levels or f.labels) for f in factors) for factors in new)
+            if total > max(poly.MAX_IMPLIED_COLUMNS, 2 * len(self.source.names)):
+                with _blaming(term_name(term.factors)):
+                    raise poly.too_many_columns()
+
+
+def term_name(factors: Factors, intercept: str = "Intercept") -> str:
+    return ":".join(factor.name for factor in factors) or intercept
+
+
+def grouping(factor: Factor) -> Hashable:
+    """Identify how a categorical factor divides the rows: ``g`` and ``C(g, Sum)`` agree."""
+    node = parse(factor.code).tree
+    while function_name(node) == "C":
+        node = first_argument(node)  # type: ignore[arg-type]
+    return variable_name(node) or key(node), frozenset(factor.levels or ())
+
+
+def _groupings(factors: Factors) -> set[Hashable]:
+    return {grouping(factor) for factor in factors if factor.levels is not None}
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except poly.TooLargeError as error:
+        raise StatsScaleError(
+            f"Cannot convert {name}: {error}. Use a term of lower order, or scale it as a whole."
+        ) from None

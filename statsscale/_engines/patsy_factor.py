@@ -1,0 +1,127 @@
+"""The patsy factor behind `statsscale.formula`, and the state that patsy keeps for a factor."""
+
+import ast
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+import patsy.builtins
+from patsy.categorical import _CategoricalBox
+from patsy.eval import ast_names
+
+from statsscale._scale.callstack import calling_term
+from statsscale._scale.columns import like, read_columns
+from statsscale._scale.transform import scale
+from statsscale._syntax.colons import find_scale_calls
+from statsscale._syntax.expression import parse
+
+_PRODUCT = "_statsscale_product"
+
+
+class ScaleFactor(patsy.EvalFactor):
+    """A factor in which `scale` is ours, a colon inside it multiplies, and any dtype will do."""
+
+    def __init__(self, code: str, origin: patsy.Origin | None = None) -> None:
+        super().__init__(code, origin)
+        self.typed: str = self.code
+        if colons := find_scale_calls(self.typed).colons:
+            ends = zip([-1, *colons], [*colons, None], strict=True)
+            self.typed = ":".join(self.typed[start + 1 : end].strip() for start, end in ends)
+            self.code: str = _with_product_calls(self.typed)
+
+    def name(self) -> str:
+        return self.typed
+
+    def memorize_passes_needed(self, state: dict, eval_env: patsy.EvalEnvironment) -> int:
+        bound = patsy.EvalEnvironment([{"scale": scale}, eval_env.namespace], eval_env.flags)
+        passes = super().memorize_passes_needed(state, bound)
+        # The calls are bound by now, so the bare name can go back to being the user's variable.
+        own = {"scale": eval_env.namespace["scale"]} if "scale" in eval_env.namespace else {}
+        spaces = [{_PRODUCT: _product, **own}, state["eval_env"].namespace]
+        state["eval_env"] = patsy.EvalEnvironment(spaces, eval_env.flags)
+        return int(passes)
+
+    def eval(self, memorize_state: dict, data: Any) -> Any:
+        floats = {n: _floats(data[n]) for n in memorize_state.get("floats", ()) if n in data}
+        value = super().eval(memorize_state, ChainMap(floats, data) if floats else data)
+        if not isinstance(value, _CategoricalBox):
+            return _without_extension_dtype(value, categorical=False)
+        column = _without_extension_dtype(value.data, categorical=True)
+        if value.levels is None and isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
+            levels = tuple(column.dtype.categories)
+            if memorize_state.setdefault("levels", levels) == levels:
+                # Out of its box, patsy reads the codes instead of looking up each row.
+                unboxed = pd.Categorical(column, copy=True)
+                unboxed.contrast = value.contrast
+                return unboxed
+        return _CategoricalBox(column, value.contrast, value.levels)
+
+
+def model_description(text: str) -> patsy.ModelDesc:
+    parsed = patsy.ModelDesc.from_formula(text)
+    return patsy.ModelDesc(
+        *(
+            [patsy.Term([ScaleFactor(f.code, f.origin) for f in term.factors]) for term in terms]
+            for terms in (parsed.lhs_termlist, parsed.rhs_termlist)
+        )
+    )
+
+
+def _with_product_calls(typed: str) -> str:
+    expression = parse(typed)
+
+    def replace(node: ast.expr) -> str | None:
+        if not expression.is_colon(node):
+            return None
+        operands = (expression.text(part, replace) for part in expression.colon_operands(node))
+        return f"{_PRODUCT}({', '.join(operands)})"
+
+    return expression.text(expression.tree, replace)
+
+
+def _floats(values: Any) -> Any:
+    return like(values, read_columns(values, calling_term()).values.astype(float, copy=False))
+
+
+def _product(*operands: Any) -> Any:
+    return reduce(np.multiply, map(_floats, operands))
+
+
+def _without_extension_dtype(value: Any, categorical: bool) -> Any:
+    """Turn pandas' nullable and Arrow columns, whose NA patsy cannot read, into NumPy ones."""
+    dtype = getattr(value, "dtype", None)
+    if not isinstance(value, pd.Series) or isinstance(dtype, np.dtype | pd.CategoricalDtype):
+        return value
+    if value.dtype.kind in "fiu" and not categorical:
+        return _floats(value)
+    plain = value.to_numpy(dtype=object, na_value=np.nan)
+    return pd.Series(plain, index=value.index, name=value.name, dtype=object)
+
+
+def environment(factor: patsy.EvalFactor, state: dict) -> dict[str, Any]:
+    """Collect the caller's names that `factor` uses."""
+    namespace = state["eval_env"].namespace
+    names = (name for name in ast_names(factor.code) if name in namespace and name != _PRODUCT)
+    found = {name: namespace[name] for name in names}
+    return {n: v for n, v in found.items() if v is not getattr(patsy.builtins, n, None)}
+
+
+def stateful_calls(factor: patsy.EvalFactor, state: dict) -> Iterator[tuple[ast.Call, str]]:
+    """Pair each stateful call with its key in ``state["transforms"]``, numbered as they come."""
+    count = 0
+    for call in parse(factor.name()).calls if state["transforms"] else ():
+        slot = f"_patsy_stobj{count}__{getattr(call.func, 'id', '')}__"
+        if slot in state["transforms"]:
+            count += 1
+            yield call, slot
+
+
+def fresh_state(factor: patsy.EvalFactor, names: Mapping[str, Any]) -> dict:
+    """Start the state of `factor`, with transforms that have yet to be filled in."""
+    state: dict = {}
+    factor.memorize_passes_needed(state, patsy.EvalEnvironment([names]))
+    return state

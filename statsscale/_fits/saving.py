@@ -1,0 +1,49 @@
+"""Pickling fits whose formulas use statsscale.
+
+statsmodels drops a design's description when it pickles, and evaluates the formula again on
+loading, which would find the engine's own `scale`. These reducers keep the description instead.
+For any other object they give what pickle would have used without them.
+"""
+
+import copyreg
+from typing import Any
+
+import patsy
+from statsmodels.base import data as statsmodels_data
+
+from statsscale._engines import uses_statsscale
+from statsscale._engines.patsy_saving import saveable
+from statsscale._fits.parts import known_specs
+from statsscale._fits.snapshot import SPECS
+from statsscale._fits.versions import SPEC
+from statsscale._storage import restorer, stored
+
+
+def _reduce_data(data: Any) -> Any:
+    attributes = dict(vars(data))
+    specs = known_specs(data)
+    if not (SPECS in attributes or any(map(uses_statsscale, [attributes.get(SPEC), *specs.values()]))):
+        return object.__reduce_ex__(data, 2)
+    hidden = getattr(attributes.get("frame"), "columns", ())
+    attributes[SPECS] = {part: saveable(spec, hidden) for part, spec in specs.items()}
+    if SPEC in attributes:
+        attributes[SPEC] = saveable(attributes[SPEC], hidden)
+    return stored("data", {"class": type(data).__name__, "attributes": attributes})
+
+
+@restorer("data")
+def _restore_data(state: dict[str, Any]) -> Any:
+    data = object.__new__(getattr(statsmodels_data, state["class"]))
+    vars(data).update(state["attributes"])
+    return data
+
+
+def _reduce_design_info(info: patsy.DesignInfo) -> Any:
+    return saveable(info).__reduce__() if uses_statsscale(info) else object.__reduce_ex__(info, 2)
+
+
+def register() -> None:
+    copyreg.pickle(patsy.DesignInfo, _reduce_design_info)
+    for plain in (statsmodels_data.ModelData, *statsmodels_data.ModelData.__subclasses__()):
+        if plain.__module__ == statsmodels_data.__name__:
+            copyreg.pickle(plain, _reduce_data)

@@ -1,0 +1,84 @@
+"""Converting what a results object holds outside its cache."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from statsscale._fits.copies import shallow_copy
+from statsscale._fits.families import Family
+from statsscale._typing import Array, Results
+
+_COVARIANCES = ("cov_params_default", "cov_robust", "cov_naive", "cov_robust_bc")
+# Left on the results by methods that were called; the converted results make their own.
+_LEFT_BEHIND = ("diagn", "_summary_statistics_cache", "res_null")
+
+
+def convert_values(
+    results: Results,
+    source: Results,
+    family: Family,
+    factor: float,
+    params: Callable[[Array], Array],
+    cov: Callable[[Array], Array],
+) -> None:
+    """Fill in `results`, a copy of `source` whose response is `factor` times as large."""
+    held, model = vars(results), results.model
+    held["_cache"] = {}
+    for name in _LEFT_BEHIND:
+        held.pop(name, None)
+
+    results.params = params(source.params)
+    for name in _COVARIANCES:
+        if held.get(name) is not None:
+            held[name] = cov(held[name])
+    if held.get("normalized_cov_params") is not None:
+        root = factor ** (family.cov_power / 2)
+        results.normalized_cov_params = cov(source.normalized_cov_params) / root / root
+    powers = {"scale": family.scale_power, "sparsity": 1, "bandwidth": 1, "cov_re": 2, "vcomp": 2}
+    for name, power in powers.items():
+        if name in held and factor != 1:
+            held[name] = held[name] * np.float64(factor) ** power
+    if held.get("cov_type") in ("fixed scale", "fixed_scale"):
+        results.cov_kwds["scale"] *= factor**2
+
+    def history(record: dict[str, Any]) -> dict[str, Any]:
+        steps = [p for p in record["params"] if np.shape(p) == np.shape(source.params)]
+        kept = {n: v for n, v in record.items() if n in ("iteration", "rho") or factor == 1}
+        return {n: v for n, v in kept.items() if n != "score"} | {"params": list(map(params, steps))}
+
+    for name in ("history", "fit_history"):
+        if "params" in (held.get(name) or ()):
+            held[name] = history(held[name])
+    for name in ("mle_retvals", "mle_settings"):  # the optimiser's vectors are in the old units
+        if held.get(name):
+            held[name] = {n: v for n, v in held[name].items() if not isinstance(v, np.ndarray)}
+    if "trimmed" in held:
+        results.trimmed = results.params == 0
+        results.nnz_params = int((~results.trimmed).sum())
+    for name in {"K", "k_fe", "cov_struct"} & held.keys():
+        held[name] = getattr(model, name)
+    if "params_object" in held:
+        _unpack_mixed(results)
+
+    results._defer(
+        {
+            "endog": lambda: model.endog,
+            "_endog": lambda: model.endog,
+            "exog": lambda: model.exog,
+            "het_scale": lambda: source.het_scale * factor**2,
+        }
+    )
+    if held.get("_wexog_singular_values") is not None:
+        results._defer({"_wexog_singular_values": lambda: model.wexog_singular_values})
+
+
+def _unpack_mixed(results: Results) -> None:
+    packed = shallow_copy(results.params_object)
+    results.params_object = packed.from_packed(
+        results.params, results.k_fe, results.k_re, use_sqrt=False, has_fe=True
+    )
+    results.fe_params = results.params_object.fe_params
+    results.cov_re_unscaled = results.params_object.cov_re
+    results.cov_re = results.scale * results.cov_re_unscaled
+    results.hist = None

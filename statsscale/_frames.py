@@ -1,0 +1,55 @@
+"""Handing a formula engine the frame that it reads fastest."""
+
+import re
+from collections.abc import Collection
+
+import pandas as pd
+
+from statsscale._fits.versions import uses_formulaic
+from statsscale._syntax.colons import tokens
+
+_MANY_ROWS = 2000
+
+
+def for_engine(frame: pd.DataFrame, formula: str, keep: Collection[str]) -> pd.DataFrame:
+    """Give patsy text factors as categoricals, and no text that the formula cannot use.
+
+    patsy looks up text row by row, and statsmodels copies every text column, used or not.
+    """
+    if len(frame) < _MANY_ROWS or uses_formulaic() or not frame.columns.is_unique:
+        return frame
+    prepared = frame.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if not (isinstance(name, str) and pd.api.types.is_string_dtype(dtype)) or name in keep:
+            continue
+        if name not in formula and name.isidentifier():
+            del prepared[name]
+        elif _is_only_a_factor(name, formula):
+            codes, levels = pd.factorize(frame[name], sort=False)
+            if pd.api.types.infer_dtype(levels) == "string":
+                unsorted = pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object))
+                prepared[name] = unsorted.reorder_categories(sorted(levels))
+    return prepared
+
+
+def _is_only_a_factor(name: str, formula: str) -> bool:
+    """Tell whether `name` stands only as ``name`` or ``C(name, ...)``, right of the tilde."""
+    words = ["", "", *(match.group() for match in tokens(formula)), ""]
+    depth, uses, on_right = 0, 0, False
+    calls: list[bool] = []
+    for i, word in enumerate(words):
+        if word in ("(", "[", "{"):
+            calls.append(word != "(" or bool(re.match(r"\w", words[i - 1])))
+        elif word in (")", "]", "}") and calls:
+            calls.pop()
+        on_right = on_right or word == "~"
+        if word == name:
+            depth = sum(calls)
+            bare = depth == 0 and words[i + 1] not in (".", "[", "(") and words[i - 1] != "."
+            in_c = depth == 1 and words[i - 2 : i] == ["C", "("] and words[i + 1] in (",", ")")
+            if not (on_right and (bare or in_c)) or {"levels", "==", "!=", "<", ">"} & set(words):
+                return False
+            uses += 1
+        elif word[:1] in "'\"" and name in word:
+            return False
+    return uses > 0

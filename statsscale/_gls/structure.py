@@ -1,0 +1,54 @@
+"""What the error structures share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any, NoReturn
+
+import pandas as pd
+
+from statsscale._errors import StatsScaleError, require_known
+from statsscale._fits.copies import shallow_copy
+from statsscale._fits.snapshot import as_pandas
+from statsscale._typing import Model
+
+
+class ErrorStructure(ABC):
+    """A description of the errors' covariance, which becomes one once it meets the data."""
+
+    def applied_to(self, model: Model) -> Model:
+        """Turn `model`, a GLS with no `sigma`, into one with this structure."""
+        if type(model).__name__ != "GLS":
+            raise StatsScaleError(f"{self!r} is for GLS. Pass it to statsscale.api.gls.")
+        return self._structured(model)
+
+    @abstractmethod
+    def _structured(self, model: Model) -> Model: ...
+
+    def __array__(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise StatsScaleError(
+            f"statsmodels cannot read {self!r} by itself. Pass it as sigma to statsscale.api.gls."
+        )
+
+
+def as_subclass(model: Model, subclass: type) -> Model:
+    twin = shallow_copy(model)
+    twin.__class__ = subclass
+    return twin
+
+
+def named_columns(model: Model, names: Hashable | Sequence[Hashable], argument: str) -> pd.DataFrame:
+    """Take columns of the model's frame, with rows numbered from 0."""
+    frame = as_pandas(model.data.frame)
+    listed = list(names) if isinstance(names, list | tuple) else [names]
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    require_known(listed, [*frame.columns, *levels], argument)
+    columns = (frame[n] if n in frame else frame.index.get_level_values(n) for n in listed)
+    return pd.DataFrame({name: column.array for name, column in zip(listed, columns, strict=True)})
+
+
+def require_complete(columns: pd.DataFrame, argument: str) -> None:
+    for name in columns.columns[columns.isna().any()]:
+        raise StatsScaleError(
+            f"The column {name!r}, given as {argument}, is missing in rows that the model uses. "
+            "Drop those rows, or fill it in."
+        )

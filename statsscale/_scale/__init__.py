@@ -1,0 +1,1 @@
+"""The `scale` transform: from a column to its constants, and on to its scaled values."""

@@ -1,0 +1,125 @@
+"""From the options of `scale` and the data to a centre and a scale for each column."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statsscale._algebra.design import Constants
+from statsscale._scale.columns import Columns
+from statsscale._scale.moments import Moments, Weights, median, moments, row_blocks
+from statsscale._typing import Array
+
+_MAD_TO_SD = 1.4826
+_NAMED = {"center": ("median",), "scale": ("sd", "2sd", "mad")}
+
+
+@dataclass(frozen=True)
+class Options:
+    """`center` and `scale` are each the name of a statistic or one number per column."""
+
+    center: str | Array
+    scale: str | Array
+    ddof: float
+
+    @classmethod
+    def read(cls, columns: Columns, center: Any, scale: Any, ddof: Any) -> "Options":
+        if not (isinstance(ddof, Real) and 0 <= float(ddof) < np.inf):
+            columns.refuse(True, f"ddof={ddof!r} is not valid", "Pass a number of 0 or more")
+        return cls(
+            _read_option(columns, "center", center, on="mean", off=0.0),
+            _read_option(columns, "scale", scale, on="rms", off=1.0),
+            float(ddof),
+        )
+
+    def uses(self, *statistics: str) -> bool:
+        return any(isinstance(o, str) and o in statistics for o in (self.center, self.scale))
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the constants owe nothing to the data."""
+        return not isinstance(self.center, str) and not isinstance(self.scale, str)
+
+
+def _read_option(columns: Columns, option: str, value: Any, on: str, off: float) -> str | Array:
+    width = len(columns.names)
+    if isinstance(value, bool | np.bool_):
+        return on if value else np.full(width, off)
+    if isinstance(value, str) and value in _NAMED[option]:
+        return value
+    if isinstance(value, Mapping | pd.Series) and all(name in value for name in columns.names):
+        value = [value[name] for name in columns.names]
+    elif isinstance(value, pd.Series):
+        columns.refuse(
+            [name not in value for name in columns.names],
+            f"the Series given as {option} has no entry for it",
+            "Label it by column, or pass an array",
+        )
+    numbers = np.asarray(value)
+    lowest = 0 if option == "scale" else -np.inf
+    if not (
+        numbers.dtype.kind in "fiu"
+        and numbers.shape in ((), (1,), (width,))
+        and ((numbers > lowest) & (numbers < np.inf)).all()
+    ):
+        number = "a positive number" if option == "scale" else "a number"
+        named = ", ".join(map(repr, _NAMED[option]))
+        fix = f"Pass True, False, {named} or {number} (one for all columns, or one for each)"
+        columns.refuse(True, f"{option}={value!r} is not valid", fix)
+    return np.full(width, numbers, dtype=float)
+
+
+def learn(
+    columns: Columns, options: Options, weights: Weights | None = None, seen: Moments | None = None
+) -> Constants:
+    """Work out the constants, from the moments `seen` if these have been taken already."""
+    center, scale = options.center, options.scale
+    if not isinstance(center, str) and not isinstance(scale, str):
+        return Constants(center, scale)
+
+    x = columns.values
+    seen = seen or moments(x, weights)
+    columns.refuse(seen.weight == 0, "all its values are missing", "Drop it, or fill them in")
+    columns.refuse(
+        ~np.isfinite(seen.spread), "it holds infinite values", "Drop them, or set them to NaN"
+    )
+    middle = median(x, weights) if options.uses("median", "mad") else seen.mean
+    off_center: Array | float = 0.0
+    if not (isinstance(center, str) and center == "mean"):
+        center = middle if isinstance(center, str) else center
+        off_center = (seen.anchor - center) + seen.offset
+    else:
+        center = seen.mean
+    if not isinstance(scale, str):
+        return Constants(center, scale)
+
+    kept = 1 - options.ddof * seen.weight_squares / seen.weight**2
+    columns.refuse(
+        (kept < 1e-12) & (scale != "mad"),
+        f"it has too few values for a spread with ddof={options.ddof:g}",
+        "Add rows, or pass a number as scale",
+    )
+    spread = np.hypot(seen.spread, off_center) if scale == "rms" else seen.spread
+    columns.refuse(
+        spread <= np.finfo(float).eps * abs(seen.mean),
+        "it is constant",
+        "Drop it from the model, or pass scale=False",
+    )
+    if scale == "mad":
+        mad = median(abs(x - middle), weights)
+        columns.refuse(mad == 0, "over half its values are equal, so its MAD is 0", "Use the SD")
+        return Constants(center, _MAD_TO_SD * mad)
+    return Constants(center, spread / np.sqrt(kept) * (2 if scale == "2sd" else 1))
+
+
+def apply(constants: Constants, x: Array) -> Array:
+    """Return ``(x - center) / scale`` in float64, allocating nothing but the result."""
+    out = np.empty_like(x, dtype=float)
+    for rows in row_blocks(*x.shape):
+        block = out[rows]
+        np.subtract(x[rows], constants.center, out=block)
+        np.divide(block, constants.scale, out=block)
+    return out

@@ -1,0 +1,150 @@
+"""Means, spreads and medians of the columns of a matrix, skipping missing values.
+
+The sums run over blocks that stay in the cache, and are taken about a typical value of each
+column, so that one pass is accurate even where the mean dwarfs the spread.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from statsscale._typing import Array
+
+_BLOCK_SIZE = 32_768
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Each row's share of the sums, and that share's square summed over the row's repeats."""
+
+    total: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, precision: Array | float = 1.0, frequency: Array | float = 1.0) -> "Weights":
+        relative = precision / np.max(precision)
+        total = np.asarray(relative * frequency, dtype=float)
+        return cls(total, total * relative)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """One entry per column. The mean is `anchor + offset`, kept apart for accuracy.
+
+    `spread` is the root mean square about the mean, and NaN for a column that holds infinity.
+    """
+
+    weight: Array
+    weight_squares: Array
+    anchor: Array
+    offset: Array
+    spread: Array
+
+    @property
+    def mean(self) -> Array:
+        return self.anchor + self.offset
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """Merge two chunks of rows (Chan, Golub and LeVeque's update)."""
+        weight = self.weight + other.weight
+        share = other.weight / np.where(weight > 0, weight, 1)
+        anchor = np.where(self.weight > 0, self.anchor, other.anchor)
+        gap = (other.anchor - anchor) + (other.offset - self.offset)
+        within = np.hypot(np.sqrt(1 - share) * self.spread, np.sqrt(share) * other.spread)
+        spread = np.hypot(within, np.sqrt(share * (1 - share)) * gap)
+        squares = self.weight_squares + other.weight_squares
+        return Moments(weight, squares, anchor, self.offset + share * gap, spread)
+
+
+def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Cut the rows into runs whose values fit in the cache."""
+    step = max(_BLOCK_SIZE // max(n_columns, 1), 16)
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def moments(x: Array, weights: Weights | None = None) -> Moments:
+    """Take the moments of each column of the two-dimensional `x`."""
+    with np.errstate(all="ignore"):
+        unit = None
+        found = _moments_about(_typical(x), x, weights, unit)
+        if len(x) and not ((found.spread > 1e-140) & (found.spread < 1e140)).all():
+            # The squares may have left the range of floats: count in a power of two.
+            ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)], dtype=float)
+            unit = np.ldexp(0.5, np.frexp(np.nan_to_num(abs(ends).max(axis=0), posinf=1))[1])
+            found = _moments_about(found.anchor, x, weights, unit)
+        if (abs(found.offset) > 8 * found.spread).any():
+            found = _moments_about(found.mean, x, weights, unit)
+    return found
+
+
+def _typical(x: Array) -> Array:
+    """Pick a finite value near the middle of each column, from a few rows."""
+    sample = x[:: len(x) // 64 + 1].astype(float)
+    if not len(sample):
+        return np.zeros(x.shape[1])
+    finite = np.isfinite(sample)
+    sample[~finite] = np.inf
+    sample.sort(axis=0)
+    middle = sample[finite.sum(axis=0) // 2, np.arange(x.shape[1])]
+    return np.where(np.isfinite(middle), middle, 0.0)
+
+
+def _moments_about(anchor: Array, x: Array, weights: Weights | None, unit: Array | None) -> Moments:
+    weight, weight_squares, first, second = np.zeros((4, x.shape[1]))
+    buffer = None
+    for rows in row_blocks(*x.shape):
+        block = x[rows].T
+        if buffer is None:
+            buffer = np.empty(block.shape)
+        gaps = buffer[:, : block.shape[1]]
+        if unit is None:
+            np.subtract(block, anchor[:, None], out=gaps)
+        else:
+            np.subtract(block / unit[:, None], (anchor / unit)[:, None], out=gaps)
+
+        if weights is None:
+            total, count = np.einsum("ij->i", gaps), gaps.shape[1]
+            if np.isnan(total).any():
+                count = _zero_missing(gaps).sum(axis=1)
+                total = gaps.sum(axis=1)
+            weight += count
+            weight_squares += count
+            weighted = gaps
+        else:
+            present = _zero_missing(gaps)
+            weight += present @ weights.total[rows]
+            weight_squares += present @ weights.squares[rows]
+            weighted = gaps * weights.total[rows]
+            total = weighted.sum(axis=1)
+        first += total
+        second += np.einsum("ij,ij->i", weighted, gaps)
+
+    divisor = np.where(weight > 0, weight, 1)
+    offset = first / divisor
+    spread = np.sqrt(np.maximum(second / divisor - offset**2, 0))
+    size = 1.0 if unit is None else unit
+    return Moments(weight, weight_squares, anchor, offset * size, spread * size)
+
+
+def _zero_missing(values: Array) -> Array:
+    """Set missing values to zero, and tell which were present."""
+    missing = np.isnan(values)
+    np.copyto(values, 0.0, where=missing)
+    return ~missing
+
+
+def median(x: Array, weights: Weights | None = None) -> Array:
+    """Take each column's median; with whole weights, that of the rows so repeated."""
+    medians = []
+    for column in x.T:
+        present = ~np.isnan(column)
+        values = column[present].astype(float, copy=False)
+        if weights is None:
+            medians.append(np.median(values, overwrite_input=True))
+            continue
+        order = np.argsort(values)
+        reached = np.cumsum(weights.total[present][order])
+        ends = np.searchsorted(reached, reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+        medians.append((values[order[ends]] / 2).sum())
+    return np.array(medians)

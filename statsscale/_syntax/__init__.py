@@ -1,0 +1,1 @@
+"""Formula text: the colon inside `scale(...)`, and rewriting a factor as it was typed."""

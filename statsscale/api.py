@@ -1,0 +1,35 @@
+"""``statsmodels.formula.api``, with `statsscale.formula` applied to each formula.
+
+>>> import statsscale.api as smf
+>>> data = {"a": [1, 2, 3, 5], "b": [6, 4, 5, 2], "y": [1, 3, 2, 6]}
+>>> smf.ols("y ~ scale(a:b)", data).exog_names
+['Intercept', 'scale(a:b)']
+"""
+
+import statsmodels.formula.api as _smf
+
+from statsscale._from_formula import with_scale as _with_scale
+
+conditional_logit = _with_scale(_smf.conditional_logit)
+conditional_mnlogit = _with_scale(_smf.conditional_mnlogit)
+conditional_poisson = _with_scale(_smf.conditional_poisson)
+gee = _with_scale(_smf.gee)
+glm = _with_scale(_smf.glm)
+glmgam = _with_scale(_smf.glmgam)
+gls = _with_scale(_smf.gls)
+glsar = _with_scale(_smf.glsar)
+logit = _with_scale(_smf.logit)
+mixedlm = _with_scale(_smf.mixedlm)
+mnlogit = _with_scale(_smf.mnlogit)
+negativebinomial = _with_scale(_smf.negativebinomial)
+nominal_gee = _with_scale(_smf.nominal_gee)
+ols = _with_scale(_smf.ols)
+ordinal_gee = _with_scale(_smf.ordinal_gee)
+phreg = _with_scale(_smf.phreg)
+poisson = _with_scale(_smf.poisson)
+probit = _with_scale(_smf.probit)
+quantreg = _with_scale(_smf.quantreg)
+rlm = _with_scale(_smf.rlm)
+wls = _with_scale(_smf.wls)
+
+__all__ = [name for name in dir() if not name.startswith("_")]
