@@ -1,4 +1,4 @@
-"""Handing a formula engine the frame that it reads fastest."""
+"""Handing a formula engine a frame that it reads well, and the model the user's own."""
 
 import re
 from collections.abc import Collection
@@ -7,6 +7,7 @@ import pandas as pd
 
 from statsscale._fits.versions import uses_formulaic
 from statsscale._syntax.colons import tokens
+from statsscale._typing import Model
 
 _MANY_ROWS = 2000
 
@@ -15,8 +16,16 @@ def for_engine(frame: pd.DataFrame, formula: str, keep: Collection[str]) -> pd.D
     """Give patsy text factors as categoricals, and no text that the formula cannot use.
 
     patsy looks up text row by row, and statsmodels copies every text column, used or not.
+    formulaic drops incomplete rows by label, and takes Arrow text for numbers.
     """
-    if len(frame) < _MANY_ROWS or uses_formulaic() or not frame.columns.is_unique:
+    if uses_formulaic():
+        arrow = (name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.ArrowDtype))
+        if text := [
+            name for name in arrow if frame[name].dtype.kind == "U" and str(name) in formula
+        ]:
+            frame = frame.astype(dict.fromkeys(text, "category"))
+        return frame if frame.index.is_unique else frame.reset_index(drop=True)
+    if len(frame) < _MANY_ROWS or not frame.columns.is_unique:
         return frame
     prepared = frame.copy(deep=False)
     for name, dtype in frame.dtypes.items():
@@ -32,10 +41,19 @@ def for_engine(frame: pd.DataFrame, formula: str, keep: Collection[str]) -> pd.D
     return prepared
 
 
+def restore_frame(model: Model, frame: pd.DataFrame) -> None:
+    """Undo `for_engine` on a model that was built from its result."""
+    data = model.data
+    if not data.frame.index.equals(frame.index):
+        data.orig_endog.index = data.orig_exog.index = frame.index[data.orig_endog.index]
+        data._cache.pop("row_labels", None)
+    data.frame = frame
+
+
 def _is_only_a_factor(name: str, formula: str) -> bool:
     """Tell whether `name` stands only as ``name`` or ``C(name, ...)``, right of the tilde."""
     words = ["", "", *(match.group() for match in tokens(formula)), ""]
-    depth, uses, on_right = 0, 0, False
+    uses, on_right = 0, False
     calls: list[bool] = []
     for i, word in enumerate(words):
         if word in ("(", "[", "{"):

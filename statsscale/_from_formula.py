@@ -16,7 +16,7 @@ from statsscale._fits.recovery import build
 from statsscale._fits.snapshot import SPECS
 from statsscale._fits.versions import eval_env, uses_formulaic
 from statsscale._formula import formula
-from statsscale._frames import for_engine
+from statsscale._frames import for_engine, restore_frame
 from statsscale._gls.structure import ErrorStructure
 from statsscale._scale.transform import scale
 from statsscale._syntax.colons import find_scale_calls, tokens
@@ -60,35 +60,43 @@ def _build(
     for name in {"formula", "re_formula"} & arguments.keys():
         if isinstance(arguments[name], str):
             arguments[name] = formula(arguments[name])
-    others = [arguments.get("re_formula"), *(arguments.get("vc_formula") or {}).values()]
-    text = " ".join(str(each) for each in (arguments["formula"], *others) if each)
+    used = _names_used(arguments, names)
+    keywords["eval_env"] = eval_env(used)
+    structure = keywords.pop("sigma") if isinstance(keywords.get("sigma"), ErrorStructure) else None
 
     data = arguments["data"]
-    words = {match.group() for match in tokens(text)}
-    used = {word: names[word] for word in words if word in names}
-    if uses_formulaic() and find_scale_calls(text).spans:
-        if "scale" in getattr(data, "columns", data):
-            raise StatsScaleError(
-                "Under formulaic, the column named 'scale' hides scale(...). Rename the column, "
-                "or use the patsy engine."
-            )
-        used["scale"] = scale
-    keywords["eval_env"] = eval_env(used)
-
-    structure = keywords.pop("sigma") if isinstance(keywords.get("sigma"), ErrorStructure) else None
-    is_plain = inspect.signature(from_formula).parameters.keys().isdisjoint({"re_formula", "groups"})
-    if isinstance(data, pd.DataFrame) and is_plain and isinstance(arguments["formula"], str):
+    reads_frame_itself = {"re_formula", "groups"} & call.signature.parameters.keys()
+    if (
+        isinstance(data, pd.DataFrame)
+        and isinstance(arguments["formula"], str)
+        and not reads_frame_itself
+    ):
         if arguments.get("subset") is not None:
-            data = data.loc[arguments["subset"]]
-            arguments["subset"] = None
+            data, arguments["subset"] = data.loc[arguments["subset"]], None
         named = [v for v in (*arguments.values(), *keywords.values()) if type(v) is str]
         arguments["data"] = for_engine(data, arguments["formula"], named)
 
     model = from_formula(*call.args, **call.kwargs)
     if arguments["data"] is not data:
-        model.data.frame = data
-    vars(model.data)[SPECS] = {}
-    if arguments.get("re_formula", "1") not in (None, "1"):  # statsmodels keeps no description
+        restore_frame(model, data)
+    vars(model.data)[SPECS] = specs = {}
+    if arguments.get("re_formula") not in (None, "1"):  # statsmodels keeps no description of it
         built = build(arguments["re_formula"], model.data.frame, used, not uses_formulaic(), True)
-        vars(model.data)[SPECS]["random"] = spec_of(built)
+        specs["random"] = spec_of(built)
     return model if structure is None else structure.applied_to(model)
+
+
+def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick those of the caller's `names` that the formulas mention; formulaic needs ours too."""
+    others = [arguments.get("re_formula"), *(arguments.get("vc_formula") or {}).values()]
+    text = " ".join(str(each) for each in (arguments["formula"], *others) if each)
+    words = {match.group() for match in tokens(text)}
+    used = {word: names[word] for word in words if word in names}
+    if uses_formulaic() and find_scale_calls(text).spans:
+        if "scale" in getattr(arguments["data"], "columns", arguments["data"]):
+            raise StatsScaleError(
+                "Under formulaic, the column named 'scale' hides scale(...). Rename the column, "
+                "or use the patsy engine."
+            )
+        used["scale"] = scale
+    return used

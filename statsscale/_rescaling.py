@@ -90,7 +90,9 @@ class Rescaling(Tables):
     @cached_property
     def constants(self) -> pd.DataFrame:
         rows = self._constants
-        return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], ["center", "scale"])
+        return pd.DataFrame(
+            [row[1:] for row in rows], [row[0] for row in rows], ["center", "scale"]
+        )
 
     @cached_property
     def _constants(self) -> dict[tuple[str, float, float], int]:

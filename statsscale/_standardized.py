@@ -84,7 +84,9 @@ def standardized(
     standard: dict[str, dict[str, Constants]] = {part: {} for part in fit.designs}
     for each in inputs:
         options = _option(center, each), _option(scale, each)
-        left_raw = not {each.label, *each.variables}.isdisjoint(exclude) or all(o is False for o in options)
+        left_raw = not {each.label, *each.variables}.isdisjoint(exclude) or all(
+            o is False for o in options
+        )
         if left_raw or (each.part == "response" and not response):
             continue
         term = "standardized(), where exclude can leave it raw"

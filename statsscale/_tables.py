@@ -24,4 +24,17 @@ class Tables(ABC):
         )
 
 
+class Summary(Tables):
+    """Fixed tables, with the methods by which statsmodels' summaries are exported."""
+
+    def __init__(self, tables: dict[str, pd.DataFrame | None]) -> None:
+        self.tables = tables
+
+    def _tables(self) -> dict[str, pd.DataFrame | None]:
+        return self.tables
+
+    as_text = Tables.__repr__
+    as_html = Tables._repr_html_
+
+
 _FORMAT = {"float_format": "{:.6g}".format, "max_rows": 60, "max_cols": 20}

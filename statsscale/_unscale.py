@@ -85,7 +85,9 @@ def _read_given(fit: Fit, center: Any, scale: Any) -> dict[str, Constants]:
     if not names.keys() & set(variables):
         require_known(names, variables, "center or scale")
     for name in names.keys() & fit.recipe.given.keys():
-        raise StatsScaleError(f"{name!r} is in raw units already. Leave it out of center and scale.")
+        raise StatsScaleError(
+            f"{name!r} is in raw units already. Leave it out of center and scale."
+        )
     return {name: Constants.of(centers.get(name), scales.get(name)) for name in names}
 
 
@@ -100,7 +102,9 @@ def _read_mapping(argument: str, mapping: Any, known: list[Hashable]) -> dict[st
     values = {str(name): value for name, value in mapping.items()}
     require_known(values, known, argument)
     for name, value in values.items():
-        if not (isinstance(value, Real) and np.isfinite(value) and (argument == "center" or value > 0)):
+        if not (
+            isinstance(value, Real) and np.isfinite(value) and (argument == "center" or value > 0)
+        ):
             wanted = "a finite number" if argument == "center" else "a positive number"
             raise StatsScaleError(f"{argument} of {name!r} is {value!r}. Pass {wanted}.")
     return values

@@ -8,9 +8,14 @@ import pytest
 import statsmodels.formula
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("helpers")
 matplotlib.use("Agg")
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -74,7 +79,8 @@ def simulate(n=120, seed=0):
             "y": 50 + 4 * (signal + noise + 1.5 * effects[0, group] + effects[1, group] * za),
             "yes": (rng.random(n) < chance).astype(int),
             "count": rng.poisson(np.exp(1 + signal / 2) * rng.gamma(3, 1 / 3, n)),
-            "zeros": rng.poisson(np.exp(1.5 + signal / 2)) * (rng.random(n) < 1 / (1 + np.exp(-zc - 1))),
+            "zeros": rng.poisson(np.exp(1.5 + signal / 2))
+            * (rng.random(n) < 1 / (1 + np.exp(-zc - 1))),
             "grade": np.digitize(signal + rng.logistic(size=n), [-0.7, 0.7]),
             "share": rng.beta(8 * chance + 1, 8 * (1 - chance) + 1),
             "time": rng.exponential(np.exp(-signal)),

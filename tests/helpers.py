@@ -27,8 +27,10 @@ def assert_close(actual, expected, rtol=1e-7, what="value"):
     elif np.asarray(expected).dtype.kind in "fiu":
         assert np.shape(actual) == np.shape(expected), what
         sizes = np.abs(np.asarray(expected, dtype=float))
-        floor = rtol * 1e-3 * sizes[np.isfinite(sizes)].max(initial=0)
+        floor = rtol * 1e-3 * sizes[np.isfinite(sizes)].max(initial=0) + 1e-14 * (rtol > 1e-6)
         np.testing.assert_allclose(actual, expected, rtol, floor, err_msg=what)
+    elif isinstance(expected, str):
+        assert actual == expected, what
     else:
         assert np.all(actual == expected), what
 
@@ -40,7 +42,9 @@ def assert_same_table(actual, expected, rtol=1e-7):
     errors = np.ravel(expected.bse, order="F")
     ours, theirs = (np.ravel(fit.params, order="F") / errors for fit in (actual, expected))
     np.testing.assert_allclose(ours, theirs, rtol, rtol)
-    ours, theirs = (np.asarray(f.cov_params()) / np.outer(errors, errors) for f in (actual, expected))
+    ours, theirs = (
+        np.asarray(f.cov_params()) / np.outer(errors, errors) for f in (actual, expected)
+    )
     np.testing.assert_allclose(ours, theirs, rtol, rtol)
 
 

@@ -24,8 +24,12 @@ def column(text, data):
 
 def test_colon_multiplies_inside_scale(data):
     assert_close(column("scale(a:b:c)", data), z(data.a * data.b * data.c).to_numpy())
-    assert_close(column("scale(np.log(a):(b + c))", data), z(np.log(data.a) * (data.b + data.c)).to_numpy())
-    assert_close(column("I(scale(a:b, center=False)**2)", data), z(data.a * data.b, False).to_numpy() ** 2)
+    assert_close(
+        column("scale(np.log(a):(b + c))", data), z(np.log(data.a) * (data.b + data.c)).to_numpy()
+    )
+    assert_close(
+        column("I(scale(a:b, center=False)**2)", data), z(data.a * data.b, False).to_numpy() ** 2
+    )
 
 
 def test_product_does_not_overflow(engine):
@@ -47,7 +51,9 @@ def test_a_lambda_keeps_its_colon(engine, data):
         with pytest.raises(patsy.PatsyError, match="Lambda"):  # as without statsscale
             smf.ols("y ~ scale(a.map(lambda v: v * 2))", data)
     else:
-        assert_close(smf.ols("y ~ scale(a.map(lambda v: v * 2))", data).exog[:, 1], z(data.a).values)
+        assert_close(
+            smf.ols("y ~ scale(a.map(lambda v: v * 2))", data).exog[:, 1], z(data.a).values
+        )
 
 
 def test_refuses_an_ambiguous_colon():
@@ -115,13 +121,18 @@ def test_a_column_called_scale_under_each_engine(engine, data):
 
 
 @pytest.mark.parametrize(
-    "text", ["y ~ scale(a) * g", "y ~ C(g, Sum) * scale(a) + h", "y ~ C(g, levels=['r', 'q', 'p']) + I(h == 'u')"]
+    "text",
+    [
+        "y ~ scale(a) * g",
+        "y ~ C(g, Sum) * scale(a) + h",
+        "y ~ C(g, levels=['r', 'q', 'p']) + I(h == 'u')",
+    ],
 )
 def test_large_frames_of_text_give_the_same_fit(text):
     data = simulate(3000).astype({"h": "string"})
     data.loc[5, "g"] = None
     fit = smf.ols(text, data, subset=data.c > 25).fit()
-    expected = plain.ols(text, data.astype({"h": object}), subset=data.c > 25, eval_env=-1).fit()
+    expected = plain.ols(text, data.astype({"h": object}), subset=data.c > 25).fit()
     assert list(fit.params.index) == list(expected.params.index)
     assert_close(fit.fittedvalues, expected.fittedvalues)
     assert list(fit.model.data.frame.dtypes) == list(data.dtypes)
@@ -129,7 +140,18 @@ def test_large_frames_of_text_give_the_same_fit(text):
         assert_close(fit.predict(new), expected.predict(new.astype({"h": object})))
 
 
-PIECES = [*"ab g:+-*()[],~/ 01", "**2", "scale(", "I(", "C(g)", "np.log(a)", "'a:b'", "Q(", "{", "}"]
+PIECES = [
+    *"ab g:+-*()[],~/ 01",
+    "**2",
+    "scale(",
+    "I(",
+    "C(g)",
+    "np.log(a)",
+    "'a:b'",
+    "Q(",
+    "{",
+    "}",
+]
 
 
 @settings(max_examples=400)

@@ -45,7 +45,13 @@ def test_what_would_free_the_implied_terms_is_right_or_refuses(cars):
             attempt()
 
     ours, theirs = raw.get_influence(), fit.get_influence()
-    for name in ("hat_matrix_diag", "cooks_distance", "resid_studentized_external", "dffits", "cov_ratio"):
+    for name in (
+        "hat_matrix_diag",
+        "cooks_distance",
+        "resid_studentized_external",
+        "dffits",
+        "cov_ratio",
+    ):
         assert_close(getattr(ours, name), getattr(theirs, name), what=name)
     assert_close(ours.dfbeta, raw.rescaling.apply(theirs.dfbeta))
     assert_close(ours.dfbetas[:, 3], theirs.dfbetas[:, 1])
@@ -75,13 +81,16 @@ def test_names_stay_text_in_html_and_latex(data):
     for summary in (raw.summary(), raw.summary2()):
         assert "Q(&#x27;&lt;b&gt;_&amp;&#x27;), b." in summary._repr_html_()
         assert r"Q('\textless{}b\textgreater{}\_\&'), b." in summary.as_latex()
-        assert "Q('<b>_&'), b." in str(summary)
+        assert "freely: Q('<b>_&')" in str(summary)
     assert "<b>" not in raw.rescaling._repr_html_()
 
 
 @pytest.mark.parametrize(
     ("term", "limit"),
-    [(":".join(f"scale(x{i})" for i in range(26)), "5000 columns"), ("I(scale(x0) ** 100)", "degree")],
+    [
+        (":".join(f"scale(x{i})" for i in range(26)), "5000 columns"),
+        ("I(scale(x0) ** 100)", "degree"),
+    ],
 )
 def test_refuses_a_huge_expansion(data, term, limit):
     data = data.assign(**{f"x{i}": np.roll(data.a, i) for i in range(26)})
@@ -137,5 +146,9 @@ def test_any_formula_keeps_its_predictions(engine, texts):
     assert raw.df_resid == fit.df_resid
 
     standard = standardized(fit)
-    assert_close(standard.model.exog @ standard.params.to_numpy(), (fitted - DATA.y.mean()) / DATA.y.std(), 1e-6)
+    assert_close(
+        standard.model.exog @ standard.params.to_numpy(),
+        (fitted - DATA.y.mean()) / DATA.y.std(),
+        1e-6,
+    )
     assert_close(unscale(standard).params, raw.params, 1e-12)

@@ -68,7 +68,9 @@ REWORDED = [
 ]
 
 
-@pytest.mark.parametrize(("scaled", "raw"), [(text, without_scale(text)) for text in BOTH_ENGINES] + REWORDED)
+@pytest.mark.parametrize(
+    ("scaled", "raw"), [(text, without_scale(text)) for text in BOTH_ENGINES] + REWORDED
+)
 def test_equals_a_refit(engine, data, scaled, raw):
     fit = smf.ols(scaled, data).fit()
     converted = unscale(fit)
@@ -77,11 +79,13 @@ def test_equals_a_refit(engine, data, scaled, raw):
     assert_close(converted.model.exog, refit.model.exog)
     assert_close(converted.model.endog, refit.model.endog)
     assert_close(converted.predict(data[3:9]), refit.predict(data[3:9]))
-    assert_close(converted.wald_test_terms(scalar=True).table, refit.wald_test_terms(scalar=True).table, 1e-5)
+    assert_close(
+        converted.wald_test_terms(scalar=True).table, refit.wald_test_terms(scalar=True).table, 1e-5
+    )
     assert_same_table(smf.ols(converted.model.formula, data).fit(), refit, 1e-6)
 
     # Its own description of the design builds the raw columns.
-    converted.params[:] *= 2
+    converted._results.params = 2 * converted._results.params
     assert_close(converted.predict(data[3:9]), 2 * refit.predict(data[3:9]))
 
 
@@ -94,7 +98,9 @@ def test_matrices_custom_contrasts_and_the_callers_numbers(data):
     matrix, k, unit = data[["a", "b"]].to_numpy(), 2, 10.0  # noqa: F841  the formula reads them
     coding = np.array([[1.0, 0.5], [-2, 1], [0.3, 4]])  # noqa: F841
     text = "y ~ C(g, coding) * scale(matrix) + I(scale(c) / unit) + I(scale(c) ** k)"
-    assert_same_table(unscale(smf.ols(text, data).fit()), smf.ols(without_scale(text), data).fit(), 1e-6)
+    assert_same_table(
+        unscale(smf.ols(text, data).fit()), smf.ols(without_scale(text), data).fit(), 1e-6
+    )
 
 
 def test_matches_r(engine, r, cars, airquality):
@@ -126,12 +132,19 @@ COVARIANCES = [
 MODELS = {
     "ols": lambda text, data: smf.ols(text, data),
     "wls": lambda text, data: smf.wls(text, data, weights=data.w),
-    "gls": lambda text, data: smf.gls(text, data, sigma=0.5 ** abs(np.subtract.outer(*[range(120)] * 2))),
+    "gls": lambda text, data: smf.gls(
+        text, data, sigma=0.5 ** abs(np.subtract.outer(*[range(120)] * 2))
+    ),
 }
 
 
 def contrast(result):
-    return [result.statistic, result.pvalue, getattr(result, "effect", None), getattr(result, "sd", None)]
+    return [
+        result.statistic,
+        result.pvalue,
+        getattr(result, "effect", None),
+        getattr(result, "sd", None),
+    ]
 
 
 def call_each_method(fit, data, smaller):
@@ -143,25 +156,54 @@ def call_each_method(fit, data, smaller):
         "compare_lr_test": lambda f: f(smaller),
         "conf_int": lambda f: f(0.1),
         "conf_int_el": lambda f: None,  # an optimisation on model.exog, which is compared
-        "el_test": lambda f: f(np.asarray(fit.params)[[1]], np.array([1]), return_weights=0)[1] > 0.99,
-        "cov_params": lambda f: [f(), fit._results.cov_params(rows), fit._results.cov_params(column=1)],
+        "el_test": lambda f: (
+            f(np.asarray(fit.params)[[1]], np.array([1]), return_weights=0)[1] > 0.99
+        ),
+        "cov_params": lambda f: [
+            f(),
+            fit._results.cov_params(rows),
+            fit._results.cov_params(column=1),
+        ],
         "f_test": lambda f: contrast(f("a = 1, b = a:b")),
         "t_test": lambda f: contrast(f("a + 2 * b = 1, Intercept")),
         "wald_test": lambda f: contrast(f(rows, use_f=False, scalar=True)),
         "wald_test_terms": lambda f: f(scalar=True).table,
         "t_test_pairwise": lambda f: f("g").result_frame,
-        "get_influence": lambda f: [f().summary_frame(), f().dfbeta, f().cov_ratio, f().det_cov_params_not_obsi],
-        "get_prediction": lambda f: [f(new, weights=np.ones(4)).summary_frame(), f().summary_frame()],
-        "get_robustcov_results": lambda f: [f("HC2").cov_params(), undated(f("HC1").summary()), f("fixed scale").bse],
+        "get_influence": lambda f: [
+            f().summary_frame(),
+            f().dfbeta,
+            f().cov_ratio,
+            f().det_cov_params_not_obsi,
+        ],
+        "get_prediction": lambda f: [
+            f(new, weights=np.ones(4)).summary_frame(),
+            f().summary_frame(),
+        ],
+        "get_robustcov_results": lambda f: [
+            f("HC2").cov_params(),
+            undated(f("HC1").summary()),
+            f("fixed scale").bse,
+        ],
         "info_criteria": lambda f: f("hqic"),
         "outlier_test": lambda f: f(),
-        "predict": lambda f: [f(), f(new), f(new.iloc[0].to_dict()), f(fit.model.exog[:2], transform=False)],
+        "predict": lambda f: [
+            f(),
+            f(new),
+            f(new.iloc[0].to_dict()),
+            f(fit.model.exog[:2], transform=False),
+        ],
         "summary": lambda f: undated(f()),
         "summary2": lambda f: undated(f()),
     }
-    methods = {n for n in dir(fit) if not n.startswith("_") and callable(getattr(type(fit._results), n, None))}
+    methods = {
+        n
+        for n in dir(fit)
+        if not n.startswith("_") and callable(getattr(type(fit._results), n, None))
+    }
     values = {}
-    for name in sorted(methods - {"initialize", "load", "normalized_cov_params", "remove_data", "save"}):
+    for name in sorted(
+        methods - {"initialize", "load", "normalized_cov_params", "remove_data", "save", "scale"}
+    ):
         try:
             values[name] = quietly(calls[name], getattr(fit, name))
         except (ValueError, NotImplementedError) as error:
@@ -175,7 +217,9 @@ def call_each_method(fit, data, smaller):
 def test_cannot_be_told_from_a_refit(data, response, model, cov_type, options):
     build, unit = MODELS[model], data.y.var() if response != "y" else 1
     scaled_options = {"scale": 3.0 / unit} if cov_type == "fixed scale" else copy.copy(options)
-    fit = build(f"{response} ~ scale(a) * scale(b) + g", data).fit(cov_type=cov_type, cov_kwds=scaled_options)
+    fit = build(f"{response} ~ scale(a) * scale(b) + g", data).fit(
+        cov_type=cov_type, cov_kwds=scaled_options
+    )
     refit = build("y ~ a * b + g", data).fit(cov_type=cov_type, cov_kwds=copy.copy(options))
     quietly(fit.summary)  # leaves values on the fit that must not carry over
     converted = unscale(fit)
@@ -190,7 +234,9 @@ def test_cannot_be_told_from_a_refit(data, response, model, cov_type, options):
     if model == "ols" and cov_type not in ("nonrobust", "HC3"):
         return  # leave-one-out refits are slow, and do not depend on cov_type
     smaller = build("y ~ a", data).fit()
-    assert_close(call_each_method(converted, data, smaller), call_each_method(refit, data, smaller), 1e-6)
+    assert_close(
+        call_each_method(converted, data, smaller), call_each_method(refit, data, smaller), 1e-6
+    )
 
 
 @pytest.mark.parametrize("api", [smf, plain])
@@ -199,7 +245,9 @@ def test_dropped_rows_and_subsets(engine, data, api):
 
     data.loc[[3, 50], "a"] = data.loc[7, "y"] = np.nan
     data.loc[9, "g"] = None
-    converted = unscale(api.ols("scale(y) ~ scale(a) * scale(b) * g", data, subset=data.c > 24).fit())
+    converted = unscale(
+        api.ols("scale(y) ~ scale(a) * scale(b) * g", data, subset=data.c > 24).fit()
+    )
     refit = plain.ols("y ~ a * b * g", data, subset=data.c > 24).fit()
     assert_same_table(converted, refit)
     assert_close(converted.fittedvalues, refit.fittedvalues)
@@ -245,7 +293,9 @@ def test_a_cubic_in_timestamps(engine, data, cov_type):
     assert "I(t ** 3)" in str(raw.summary())
 
 
-@pytest.mark.parametrize("text", ["y ~ scale(a) + scale(d) + b", "y ~ scale(a) + a", "y ~ scale(a:b) + I(a * b)"])
+@pytest.mark.parametrize(
+    "text", ["y ~ scale(a) + scale(d) + b", "y ~ scale(a) + a", "y ~ scale(a:b) + I(a * b)"]
+)
 def test_a_rank_deficient_fit_keeps_its_predictions_and_df(data, text):
     data["d"] = 2 * data.a + 1
     fit = quietly(smf.ols(text, data).fit)

@@ -16,11 +16,12 @@ _ROUNDING = 1e-12
 
 
 class Reduced(NamedTuple):
-    """Constraints `matrix @ b = values`; row i alone holds column `pivots[i]`, as a 1."""
+    """Constraints `matrix @ b = values`; row i came from row `kept[i]`, and alone holds `pivots[i]`."""
 
     matrix: Array
     values: Array
     pivots: list[int]
+    kept: list[int]
 
 
 def reduce_rows(rows: Array, sizes: Array | None = None, readable: bool = False) -> Reduced:
@@ -56,4 +57,4 @@ def reduce_rows(rows: Array, sizes: Array | None = None, readable: bool = False)
         pivots.append(pivot)
     rows[abs(rows) <= _ROUNDING * sizes] = 0
     rows[kept, pivots] = 1
-    return Reduced(rows[kept, :-1], rows[kept, -1], pivots)
+    return Reduced(rows[kept, :-1], rows[kept, -1], pivots, kept)

@@ -81,12 +81,13 @@ class Expansion:
                 (e.values * e.coefficient for e in entries),
             )
         )
-        return scipy.sparse.csr_array((values, (rows, columns)), shape=self.shape, dtype=float)
+        at = rows.astype(np.int32), columns.astype(np.int32)  # as csgraph needs
+        return scipy.sparse.csr_array((values, at), shape=self.shape, dtype=float)
 
     @cached_property
     def implied(self) -> list[str]:
         """Name the terms by which the target spans more than the source."""
-        pattern = scipy.sparse.csr_matrix(self.matrix[:, : len(self.source.names)])
+        pattern = self.matrix[:, : len(self.source.names)] if self.needs_constant else self.matrix
         unmatched = np.flatnonzero(maximum_bipartite_matching(pattern, "column") < 0)
         if not len(unmatched):
             return []
@@ -113,7 +114,12 @@ class Expansion:
     def symbolic(self, stand: Stand) -> Array:
         """Return the matrix as objects, with whatever `stand` puts for the constants."""
         matrix = np.zeros(self.shape, dtype=object)
-        for coefficient, rows, columns, values in self._entries(self.target.fitted_columns(stand)):
+        fitted = self.target.fitted_columns(stand)
+        # The target has no place for what cancels at the constants' actual values.
+        for factor, numeric in self.target.fitted.items():
+            pairs = zip(fitted[factor], numeric, strict=True)
+            fitted[factor] = [{m: symbols[m] for m in numbers} for symbols, numbers in pairs]
+        for coefficient, rows, columns, values in self._entries(fitted):
             for row, column, value in zip(rows, columns, values.tolist(), strict=True):
                 matrix[row, column] += coefficient * (value if value % 1 else int(value))
         return matrix
@@ -147,7 +153,9 @@ class Expansion:
                     yield _spread(share, offer.columns, wanted.strip.columns, weights)
                     for lower, value in offer.polynomial.items():
                         if lower != monomial:
-                            want(lower, _Want(wanted.strip, offer.contrasts, weights, -share * value))
+                            want(
+                                lower, _Want(wanted.strip, offer.contrasts, weights, -share * value)
+                            )
 
     def _meet(self, wanted: _Want, offers: list[_Strip]) -> Iterator[tuple[_Strip, Array | None]]:
         own = set(self.target.counterparts.get(wanted.strip.term, ()))
@@ -178,7 +186,9 @@ class Expansion:
         choices = [[slice(None)] if f in coded else range(len(f.labels)) for f in block.factors]
         for choice in product(*choices):
             parts = [
-                polynomials[f][j] for f, j in zip(block.factors, choice, strict=True) if f not in coded
+                polynomials[f][j]
+                for f, j in zip(block.factors, choice, strict=True)
+                if f not in coded
             ]
             yield _Strip(term, columns[choice].ravel(order="F"), contrasts, poly.multiply(parts))
 

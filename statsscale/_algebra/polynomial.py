@@ -45,7 +45,7 @@ def multiply(polynomials: Iterable[Polynomial]) -> Polynomial:
 def power(polynomial: Polynomial, exponent: int) -> Polynomial:
     if len(polynomial) == 1:
         [(monomial, value)] = polynomial.items()
-        if value == 1:
+        if isinstance(value, int) and value == 1:
             return {tuple((symbol, n * exponent) for symbol, n in monomial): 1}
     if exponent > MAX_DEGREE:
         raise _too_high_degree()

@@ -64,7 +64,9 @@ class Target:
         if self.engine.booleans_are_factors and units.reach != "nothing":
             self._find_booleans()
         self._rewritten = {factor: self._rewrite(factor) for factor in source.factors}
-        self.counterparts = {t: new for t in source.terms if (new := self._counterpart(t)) is not None}
+        self.counterparts = {
+            t: new for t in source.terms if (new := self._counterpart(t)) is not None
+        }
         self.added: list[Factors] = []
         is_response = units.reach == "nothing"  # whose constant goes to the other side
         terms = [*self.counterparts.values()] if is_response else self._choose_terms(needs_constant)
@@ -236,7 +238,7 @@ def term_name(factors: Factors, intercept: str = "Intercept") -> str:
     return ":".join(factor.name for factor in factors) or intercept
 
 
-def grouping(factor: Factor) -> Hashable:
+def grouping(factor: Factor) -> tuple[str, frozenset]:
     """Identify how a categorical factor divides the rows: ``g`` and ``C(g, Sum)`` agree."""
     node = parse(factor.code).tree
     while function_name(node) == "C":

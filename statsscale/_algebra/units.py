@@ -65,15 +65,22 @@ class Units:
             for f in walk(form)
         )
 
-    def fitted(self, form: Form, column: int, stand: Stand, label: str = "") -> poly.Polynomial:
-        """Write a column of `form`, as it was fitted, in the atoms of these units."""
+    def fitted(
+        self,
+        form: Form,
+        column: int,
+        stand: Stand = as_numbers,
+        label: str = "",
+        value_of: Callable[[Atom, int], poly.Polynomial] | None = None,
+    ) -> poly.Polynomial:
+        """Write a column of `form`, as fitted, in these units' atoms or in what replaces them."""
 
         def scaled(inner: poly.Polynomial, name: str, constants: Constants) -> poly.Polynomial:
             center, scale = stand(name + label, *constants.at(column))
             return {m: v / scale for m, v in poly.add([inner, {(): -center}]).items()}
 
         def leaf(atom: Atom) -> poly.Polynomial:
-            value = _symbol(atom, column)
+            value = (value_of or _symbol)(atom, column)
             if atom.key in self.standard:
                 center, scale = stand(atom.label, *self.standard[atom.key].at(column))
                 value = poly.add([dict.fromkeys(value, scale), {(): center}])

@@ -3,7 +3,7 @@
 Everything that relies on the internals of patsy or formulaic is here.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import patsy
@@ -11,15 +11,17 @@ import patsy
 from statsscale._algebra.design import Design
 from statsscale._engines import patsy_design
 from statsscale._engines.patsy_factor import ScaleFactor
+from statsscale._engines.patsy_saving import SavedDesignInfo
 from statsscale._errors import StatsScaleError
 from statsscale._scale.callstack import SIBLINGS
+from statsscale._storage import restorer
 
 
 def read_design(spec: Any, dtypes: Mapping[Hashable, Any] | None = None) -> Design:
     """Describe a patsy ``DesignInfo`` or a formulaic ``ModelSpec``."""
     if isinstance(spec, patsy.DesignInfo) and spec.factor_infos is not None:
         return patsy_design.read(spec, dtypes)
-    if type(spec).__name__ == "ModelSpec" and spec.structure is not None:
+    if hasattr(spec, "transform_state") and spec.structure is not None:
         from statsscale._engines import formulaic_design  # formulaic is optional
 
         return formulaic_design.read(spec, dtypes)
@@ -37,6 +39,22 @@ def spec_of(matrix: Any) -> Any:
     return spec if getattr(spec, "factor_infos", None) is not None else None
 
 
+def saveable(spec: Any, hidden: Iterable[Hashable] = ()) -> Any:
+    """Return a twin of `spec` that pickles; columns named in `hidden` hide the caller's names."""
+    if type(spec) is patsy.DesignInfo:
+        twin = object.__new__(SavedDesignInfo)
+        vars(twin).update(vars(spec), hidden=frozenset(hidden))
+        return twin
+    return _saved_model_spec(spec.__getstate__()) if type(spec).__name__ == "ModelSpec" else spec
+
+
+@restorer("model spec")
+def _saved_model_spec(fields: dict[str, Any]) -> Any:
+    from statsscale._engines.formulaic_saving import SavedModelSpec
+
+    return SavedModelSpec(**fields)
+
+
 def uses_statsscale(spec: Any) -> bool:
     """Tell whether `spec`, or the response beside it, holds our `scale` or our factors."""
     if isinstance(spec, patsy.DesignInfo):
@@ -46,4 +64,6 @@ def uses_statsscale(spec: Any) -> bool:
 
 
 def _is_marked(state: Any) -> bool:
-    return isinstance(state, dict) and ("statsscale" in state or any(map(_is_marked, state.values())))
+    return isinstance(state, dict) and (
+        "statsscale" in state or any(map(_is_marked, state.values()))
+    )

@@ -13,7 +13,9 @@ from statsscale._syntax.expression import function_name, parse, variables_in
 from statsscale._typing import Array
 
 
-def column_design(names: Sequence[Hashable], intercept: int | None, default: str = "const") -> Design:
+def column_design(
+    names: Sequence[Hashable], intercept: int | None, default: str = "const"
+) -> Design:
     """Describe columns by their `names`; an intercept that is added will be called `default`."""
     labels = list(map(str, names))
     for label, count in Counter(labels).items():

@@ -7,7 +7,6 @@ from keyword import iskeyword
 from typing import Any
 
 import formulaic
-import numpy as np
 from formulaic.materializers import FactorValues, FormulaMaterializer
 from formulaic.materializers.base import EncodedTermStructure
 from formulaic.materializers.types import EvaluatedFactor, ScopedFactor, ScopedTerm
@@ -25,9 +24,11 @@ from statsscale._algebra.design import (
     Term,
     grouped_by_numeric_part,
 )
+from statsscale._engines.formulaic_saving import build_all_rows
 from statsscale._errors import StatsScaleError
 from statsscale._scale.transform import formulaic_state
 from statsscale._syntax.expression import is_enclosed, key, parse
+from statsscale._syntax.portable import without_extensions
 from statsscale._typing import Array
 
 _ONE = native.Factor("1", eval_method="literal")
@@ -63,7 +64,8 @@ def _calls(code: str) -> Iterator[tuple[ast.Call, str]]:
     """Pair each call with the key under which formulaic would keep its state."""
     expression = parse(code)
     for call in expression.calls:
-        yield call, format_expr(sanitize_variable_names(expression.text(call), {}, {}))
+        text = without_extensions(expression.text(call))
+        yield call, format_expr(sanitize_variable_names(text, {}, {}))
 
 
 def _constants(state: Mapping) -> Constants | None:
@@ -114,7 +116,9 @@ class FormulaicEngine(Engine):
 
     def name(self, code: str) -> str:
         tree = parse(code).tree
-        return tree.id.strip("`") if isinstance(tree, ast.Name) else sanitize_python_code(code)
+        if isinstance(tree, ast.Name):
+            return tree.id.strip("`")
+        return str(sanitize_python_code(without_extensions(code)))
 
     def in_formula(self, code: str) -> str:
         return code if is_enclosed(parse(code).tree) else f"{{{code}}}"
@@ -182,9 +186,7 @@ class FormulaicEngine(Engine):
 
     def evaluate(self, design: Design, frame: Any) -> Array:
         names = {name for factor in design.factors for name in factor.floats if name in frame}
-        frame = frame.astype(dict.fromkeys(names, float))
-        spec = self.spec(design).update(na_action="drop", output="pandas")
-        return np.asarray(spec.get_model_matrix(frame).reindex(frame.index), dtype=float)
+        return build_all_rows(self.spec(design), frame.astype(dict.fromkeys(names, float)))
 
 
 def _grouped(terms: Sequence[tuple[Factor, ...]]) -> list[tuple[Factor, ...]]:

@@ -48,17 +48,20 @@ class ScaleFactor(patsy.EvalFactor):
     def eval(self, memorize_state: dict, data: Any) -> Any:
         floats = {n: _floats(data[n]) for n in memorize_state.get("floats", ()) if n in data}
         value = super().eval(memorize_state, ChainMap(floats, data) if floats else data)
-        if not isinstance(value, _CategoricalBox):
-            return _without_extension_dtype(value, categorical=False)
-        column = _without_extension_dtype(value.data, categorical=True)
-        if value.levels is None and isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
+        boxed = isinstance(value, _CategoricalBox)
+        column = _without_na(value.data if boxed else value, categorical=boxed)
+        is_categorical = isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
+        if not is_categorical:
+            memorize_state.setdefault("levels", None)  # patsy learns them from the values
+        elif not (boxed and value.levels is not None):
             levels = tuple(column.dtype.categories)
-            if memorize_state.setdefault("levels", levels) == levels:
-                # Out of its box, patsy reads the codes instead of looking up each row.
-                unboxed = pd.Categorical(column, copy=True)
-                unboxed.contrast = value.contrast
-                return unboxed
-        return _CategoricalBox(column, value.contrast, value.levels)
+            if memorize_state.setdefault("levels", levels) != levels:
+                return _CategoricalBox(column, None, None)  # in a box, patsy matches by value
+            if boxed:  # out of its box, patsy reads the codes instead of looking up each row
+                column = pd.Categorical(column, copy=True)
+                column.contrast = value.contrast
+            return column
+        return _CategoricalBox(column, value.contrast, value.levels) if boxed else column
 
 
 def model_description(text: str) -> patsy.ModelDesc:
@@ -91,10 +94,11 @@ def _product(*operands: Any) -> Any:
     return reduce(np.multiply, map(_floats, operands))
 
 
-def _without_extension_dtype(value: Any, categorical: bool) -> Any:
-    """Turn pandas' nullable and Arrow columns, whose NA patsy cannot read, into NumPy ones."""
-    dtype = getattr(value, "dtype", None)
-    if not isinstance(value, pd.Series) or isinstance(dtype, np.dtype | pd.CategoricalDtype):
+def _without_na(value: Any, categorical: bool) -> Any:
+    """Turn pandas' NA, which patsy cannot read, into NaN, and its dtypes into NumPy's."""
+    if not isinstance(value, pd.Series) or isinstance(value.dtype, pd.CategoricalDtype):
+        return value
+    if isinstance(value.dtype, np.dtype) and value.dtype != object:
         return value
     if value.dtype.kind in "fiu" and not categorical:
         return _floats(value)

@@ -27,15 +27,6 @@ class SavedDesignInfo(patsy.DesignInfo):
         return stored("design", _plain(self))
 
 
-def saveable(spec: Any, hidden: Any = ()) -> Any:
-    """Return a twin of either engine's description that can be pickled."""
-    if type(spec) is not patsy.DesignInfo:
-        return spec
-    twin = object.__new__(SavedDesignInfo)
-    vars(twin).update(vars(spec), hidden=frozenset(hidden))
-    return twin
-
-
 def _plain(info: SavedDesignInfo) -> dict[str, Any]:
     def subterm(each: patsy.SubtermInfo) -> dict[str, Any]:
         contrasts = each.contrast_matrices.items()
@@ -103,6 +94,8 @@ def _restore_factor(plain: dict[str, Any]) -> patsy.FactorInfo:
         names[name] = _WELL_KNOWN.get(path) or importlib.import_module(path)
     factor = (ScaleFactor if plain["extended"] else patsy.EvalFactor)(plain["code"])
     state = fresh_state(factor, names) | {"floats": plain["floats"]}
+    if plain["levels"] is not None:
+        state["levels"] = tuple(plain["levels"])
     transforms = state["transforms"]
     for slot, saved in zip(list(transforms), plain["transforms"], strict=True):
         if "attributes" in saved:

@@ -16,7 +16,9 @@ def refuse_hidden_scaling(model: Model, conversion: Conversion) -> None:
         return [each for each in given if re.search(rf"(?<!\w){re.escape(each)}(?!\w)", name)]
 
     components = getattr(model, "exog_vc", None)
-    for component, groups in zip(components.names, components.colnames, strict=True) if components else ():
+    for component, groups in (
+        zip(components.names, components.colnames, strict=True) if components else ()
+    ):
         for name in {str(name) for names in groups for name in names}:
             if SCALING_CALL.search(name) or given_in(name):
                 raise StatsScaleError(

@@ -25,7 +25,7 @@ from statsscale._fits.notes import Annotated
 from statsscale._fits.parts import read_parts
 from statsscale._fits.results import Converted, LeastSquares, SamePredictions, WithImpliedTerms
 from statsscale._fits.snapshot import snapshot, unwrap
-from statsscale._fits.stored_values import convert_values
+from statsscale._fits.stored_values import convert_values, is_left_behind
 from statsscale._rescaling import Rescaling
 from statsscale._storage import restorer, stored
 from statsscale._typing import Results
@@ -83,12 +83,9 @@ class _Assembled(Converted):
             "source": self._source,
             "recipe": _plain_recipe(self._conversion.recipe),
             "previous": self._previous and _plain_recipe(self._previous),
-            "kept": {n: v for n, v in vars(self).items() if n in _KEPT_WHEN_SAVED},
+            "kept": {n: v for n, v in vars(self).items() if is_left_behind(n) or n == "_use_t"},
         }
         return stored("converted", state)
-
-
-_KEPT_WHEN_SAVED = ("_cache", "_use_t", "_summary_statistics_cache", "diagn")
 
 
 def _remove_data(self: Any) -> None:
@@ -96,7 +93,9 @@ def _remove_data(self: Any) -> None:
         self.scale, self.nobs  # noqa: B018  the table needs them
     vars(self).pop("_working", None)
     self._source.remove_data()
-    self._plain_class.remove_data(self)
+    plain = object.__new__(self._plain_class)  # GLM's method fails on a subclass in 0.14
+    plain.__dict__ = vars(self)
+    plain.remove_data()
 
 
 def _get_robustcov_results(self: Any, *args: Any, **keywords: Any) -> Results:
@@ -139,30 +138,19 @@ def _assemble(source: Results, conversion: Conversion) -> Results:
             results, source, conversion.family, conversion.factor, conversion.params, conversion.cov
         )
     results._params_at_first = results.params.copy()
-    if "cached_means" in vars(model):
-        del model.cached_means
-        model.__class__.cached_means = property(_gee_means, _set_gee_means)
     if "constraints" in vars(results):
         results._defer({"constraints": lambda: _constraints(results)})
     _require_in_range(results, source)
     return results
 
 
-def _gee_means(model: Any) -> Any:
-    if "cached_means" not in vars(model) and model.exog is not None:
-        model.update_cached_means(model._owner.params)
-    return vars(model).get("cached_means")
-
-
-def _set_gee_means(model: Any, means: Any) -> None:
-    vars(model)["cached_means"] = means
-
-
 def _constraints(results: Results) -> Any:
     """Write the constraints of ``fit_constrained`` in the converted coefficients."""
     fitted, matrix = results._source.constraints, results._map
-    left = fitted.coefs @ np.linalg.pinv(matrix[:, :-1]) if results._conversion.implied else (
-        np.linalg.solve(matrix[:, :-1].T, fitted.coefs.T).T
+    left = (
+        fitted.coefs @ np.linalg.pinv(matrix[:, :-1])
+        if results._conversion.implied
+        else (np.linalg.solve(matrix[:, :-1].T, fitted.coefs.T).T)
     )
     right = fitted.constants + (left @ matrix[:, -1]).reshape(np.shape(fitted.constants))
     return type(fitted)(left, right, flat_names(results))

@@ -57,7 +57,9 @@ class DesignMap:
     def is_square(self) -> bool:
         return len(self.source.names) == len(self.target.names)
 
-    def apply(self, values: Array, constant: Any = 0, stand: Stand | None = None) -> tuple[Array, Any]:
+    def apply(
+        self, values: Array, constant: Any = 0, stand: Stand | None = None
+    ) -> tuple[Array, Any]:
         """Convert each column of `values` and add `constant`; also return what is absorbed."""
         blank = np.zeros((1, values.shape[1]), dtype=values.dtype)
         if self.padded:
@@ -92,9 +94,10 @@ class DesignMap:
             return fitted
         if (recombined := self.converted_rows(fitted)) is not None:
             return recombined
-        first = self.steps[0].target.design
-        built = rows.evaluate(model, part, self.source, first, self.units.given)
+        frame, kept = rows.verified_frame(model, part, self.source, self.units.given)
+        built = rows.evaluate(self.steps[0].target.design, frame)[kept]
         for step in self.steps[1:]:
-            frame = pd.DataFrame(built, columns=step.source.names)
-            built = step.source.engine.evaluate(step.target.design, frame)
+            built = rows.evaluate(
+                step.target.design, pd.DataFrame(built, columns=step.source.names)
+            )
         return built[:, self.padded :]

@@ -11,7 +11,12 @@ from statsscale._fits.model import refusing
 from statsscale._fits.names import flat_names
 from statsscale._fits.results import Converted
 from statsscale._fits.versions import linear_constraints
-from statsscale._typing import Array
+from statsscale._typing import Array, Results
+
+
+def residual_df(results: Results) -> float:
+    """Give the degrees of freedom that the fit's own tests use."""
+    return float(getattr(results, "df_resid_inference", getattr(results, "df_resid", np.inf)))
 
 
 class Inference(Converted):

@@ -37,7 +37,9 @@ class _ConvertedInfluence:
             )
         },
         "_res_looo": cached(_leave_one_out, "_res_looo"),
-        "d_params": cached(lambda self: _converted_changes(self, self._working.d_params), "d_params"),
+        "d_params": cached(
+            lambda self: _converted_changes(self, self._working.d_params), "d_params"
+        ),
     }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 
 from statsscale._algebra.design import Constants, Design
 from statsscale._algebra.forms import Atom, Scaled, atoms, walk
@@ -37,7 +38,9 @@ class Input:
             rounding = 1e-13 * old.scale + 8 * np.finfo(float).eps * abs(old.center)
             if (abs(new.center - old.center) <= rounding).all():
                 same_scale = (abs(new.scale - old.scale) <= rounding).all()
-                center, scale = np.broadcast_arrays(old.center, old.scale if same_scale else new.scale)
+                center, scale = np.broadcast_arrays(
+                    old.center, old.scale if same_scale else new.scale
+                )
                 return Constants(center, scale)
         return new
 
@@ -46,7 +49,7 @@ def inputs_of(fit: Fit, by_column: bool) -> list[Input]:
     given = fit.recipe.given
     parts = [p for p in fit.designs if p == "response" or not by_column]
     targets = {p: Target(fit.designs[p], Recipe(given, {}).units(p)) for p in parts}
-    found = [each for part in parts for each in _atoms(fit.model, part, targets[part])]
+    found = [each for part in parts for each in atom_inputs(fit.model, part, targets[part])]
     for part, each in fit.conversion(Recipe(given)).maps.items() if by_column else ():
         matrix = cache(partial(each.converted_matrix, fit.model, part))
         found += _columns(part, each.target, matrix)
@@ -73,7 +76,7 @@ def _columns(part: str, design: Design, matrix: Callable[[], Array | None]) -> I
             yield Input(part, codes[j], design.names[j], variables, partial(column, j))
 
 
-def _atoms(model: Model, part: str, target: Target) -> Iterator[Input]:
+def atom_inputs(model: Model, part: str, target: Target) -> Iterator[Input]:
     in_use: dict[str, list[Constants]] = {}
     for form in target.forms.values():
         for scaled in (each for each in walk(form) if isinstance(each, Scaled)):
@@ -82,12 +85,9 @@ def _atoms(model: Model, part: str, target: Target) -> Iterator[Input]:
 
     @cache
     def from_frame() -> dict[str, Array]:
-        names = [key for key in found if _column_of(target, key) is None]
-        wanted = [target.numeric_power(key, 1) for key in names]
-        design = target.engine.arrange([(factor,) for factor in wanted])
-        built = rows.evaluate(model, part, target.source, design, target.units.given)
-        at = {block.factors[0]: columns for block, columns in design.columns.items()}
-        return {key: built[:, at[factor]] for key, factor in zip(names, wanted, strict=True)}
+        frame, kept = rows.verified_frame(model, part, target.source, target.units.given)
+        keys = [key for key in found if _column_of(target, key) is None]
+        return {key: values[kept] for key, values in atom_values(target, keys, frame).items()}
 
     def values(key: str) -> Array:
         matrix = _require(rows.fitted_matrix(model, part))
@@ -113,6 +113,15 @@ def _atoms(model: Model, part: str, target: Target) -> Iterator[Input]:
                     in_use.get(key, ()),
                 )
     yield from found.values()
+
+
+def atom_values(target: Target, keys: Sequence[str], frame: pd.DataFrame) -> dict[str, Array]:
+    """Evaluate atoms, in raw units, for each row of `frame`."""
+    factors = [target.numeric_power(key, 1) for key in keys]
+    design = target.engine.arrange([(factor,) for factor in factors])
+    built = rows.evaluate(design, frame)
+    at = {block.factors[0]: columns for block, columns in design.columns.items()}
+    return {key: built[:, at[factor]] for key, factor in zip(keys, factors, strict=True)}
 
 
 def _column_of(target: Target, key: str) -> tuple[slice, Array, Array] | None:

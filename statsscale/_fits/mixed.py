@@ -21,7 +21,9 @@ def _llf(self: Any) -> float:
 
 
 def _criterion(name: str) -> property:
-    return cached(lambda self: getattr(self._source, name) - 2 * (self.llf - self._source.llf), name)
+    return cached(
+        lambda self: getattr(self._source, name) - 2 * (self.llf - self._source.llf), name
+    )
 
 
 def _effects_map(self: Any, labels: pd.Index) -> tuple[Array, list[str]]:

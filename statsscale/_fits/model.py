@@ -13,12 +13,12 @@ from statsscale._engines.arrays import ArrayEngine
 from statsscale._errors import StatsScaleError
 from statsscale._fits.conversion import Conversion
 from statsscale._fits.copies import Deferring, shallow_copy
-from statsscale._fits.families import MATRICES
+from statsscale._fits.families import MATRICES, family_of
 from statsscale._fits.names import rename
 from statsscale._fits.rows import with_units
 from statsscale._fits.snapshot import SPECS, copy_model
 from statsscale._fits.versions import SPEC
-from statsscale._syntax.colons import tokens
+from statsscale._syntax.colons import sides
 from statsscale._typing import Array, Model
 
 Builders = dict[str, Callable[[], Any]]
@@ -60,7 +60,9 @@ def convert_model(source: Model, conversion: Conversion) -> Model:
     del vars(model.data)[SPECS]
     rename(model, source, conversion)
     _describe(model, source, conversion)
-    defer_rows(model, source, conversion.factor, conversion.shift, _design_rows(model, source, conversion))
+    defer_rows(
+        model, source, conversion.factor, conversion.shift, _design_rows(model, source, conversion)
+    )
     return model
 
 
@@ -78,20 +80,25 @@ def _describe(model: Model, source: Model, conversion: Conversion) -> None:
             for name in ("formula", SPEC):
                 vars(holder).pop(name, None)
         return
-    data._defer({SPEC: lambda: main.target.engine.spec(main.target), "formula": lambda: model.formula})
-    model._defer({SPEC: lambda: getattr(data, SPEC), "formula": lambda: _formula(source, conversion)})
+    data._defer(
+        {SPEC: lambda: main.target.engine.spec(main.target), "formula": lambda: model.formula}
+    )
+    model._defer(
+        {SPEC: lambda: getattr(data, SPEC), "formula": lambda: _formula(source, conversion)}
+    )
 
 
 def _formula(source: Model, conversion: Conversion) -> str:
     text = source.formula if isinstance(source.formula, str) else f"{source.endog_names} ~"
-    tilde = next(match for match in tokens(text) if match.group() == "~")
-    left, right = text[: tilde.start()], text[tilde.end() :]
+    left, right = sides(text)
     if conversion.response is not None:
         left = rewrite(left, conversion.response)
     return f"{left}~{rewrite(right, conversion.main.steps[0].target)}"
 
 
-def defer_rows(model: Model, source: Model, factor: float, shift: float, builders: Builders) -> None:
+def defer_rows(
+    model: Model, source: Model, factor: float, shift: float, builders: Builders
+) -> None:
     """Arrange for what has a row per observation to be rebuilt when it is asked for."""
     if factor != 1 or shift != 0:
         builders = builders | _response_rows(model, source, factor, shift)
@@ -120,12 +127,23 @@ def _by_group(model: Model, values: Array) -> list[Array]:
     return model.group_list(values) if hasattr(model, "group_list") else model.cluster_list(values)
 
 
+def _singular_values(model: Model) -> Array:
+    """The smallest may be lost in the design's rounding error, but is the largest of its inverse."""
+    values = np.linalg.svd(model.wexog, compute_uv=False)
+    if model.rank == len(values) and values[-1] < 1e-8 * values[0]:
+        values[-1] = np.linalg.norm(model.normalized_cov_params, 2) ** -0.5
+        values = np.maximum(values, values[-1])
+    return values
+
+
 def _response_rows(model: Model, source: Model, factor: float, shift: float) -> Builders:
     def scaled(name: str) -> Callable[[], Any]:
         return lambda: getattr(source, name) * factor
 
     if "scale" in vars(source):
-        model.scale = source.scale * factor ** (1 if type(source).__name__ == "RLM" else 2)
+        model.scale = source.scale * np.float64(factor) ** family_of(source).scale_power
+    if vars(source).get("cached_means"):
+        model.cached_means = [(mean * factor + shift,) * 2 for mean, _ in source.cached_means]
     return {
         "endog": lambda: source.endog * factor + shift,
         "data.endog": lambda: model.endog,
@@ -155,11 +173,14 @@ def _design_rows(model: Model, source: Model, conversion: Conversion) -> Builder
         inner = shallow_copy(getattr(source, name))
         inner.data = shallow_copy(inner.data)
         inner.exog = inner.data.exog = inner.data.orig_exog = getattr(model, MATRICES[part])
-        inner.data.xnames = conversion.maps[part].target.names
+        each = conversion.maps[part]
+        inner.data.xnames = each.target.names + inner.exog_names[len(each.source.names) :]
         return inner
 
     def in_groups() -> list[Array]:
-        positions = pd.Series(np.arange(len(model.exog))).groupby(np.asarray(model.groups), sort=False)
+        positions = pd.Series(np.arange(len(model.exog))).groupby(
+            np.asarray(model.groups), sort=False
+        )
         return [model.exog[at] for _, at in positions if np.std(model.endog[at]) != 0]
 
     builders: Builders = {MATRICES[part]: matrix(part) for part in conversion.maps}
@@ -176,8 +197,12 @@ def _design_rows(model: Model, source: Model, conversion: Conversion) -> Builder
         "data.orig_exog": labelled,
         "wexog": lambda: model.whiten(model.exog),
         "pinv_wexog": lambda: main.apply(source.pinv_wexog)[0],
-        "normalized_cov_params": lambda: main.apply(main.apply(source.normalized_cov_params)[0].T)[0],
-        "wexog_singular_values": lambda: np.linalg.svd(model.wexog, compute_uv=False),
+        "normalized_cov_params": lambda: main.apply(main.apply(source.normalized_cov_params)[0].T)[
+            0
+        ],
+        "wexog_singular_values": lambda: _singular_values(model),
+        "exog_Q": lambda: np.linalg.qr(model.wexog)[0],
+        "exog_R": lambda: np.linalg.qr(model.wexog, mode="r"),
         "effects": lambda: np.linalg.qr(model.wexog)[0].T @ model.wendog,
         "_tmp_like_exog": lambda: np.empty_like(model.exog),
         "exog_li": lambda: _by_group(model, model.exog),

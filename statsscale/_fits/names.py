@@ -16,7 +16,8 @@ def rename(model: Model, source: Model, conversion: Conversion) -> None:
     names = {part: _part_names(source, conversion, part) for part in conversion.maps}
     if "inflation" in names:
         model.k_extra += len(names["inflation"]) - model.k_inflate
-        model.k_inflate, model.k_exog = len(names["inflation"]), len(names["main"])
+        model.k_exog += len(names["main"]) - len(conversion.main.source.names)
+        model.k_inflate = len(names["inflation"])
         names["inflation"] = [f"inflate_{name}" for name in names["inflation"]]
     if "precision" in names and source.exog_names[-1] != "precision":
         numbered = source.exog_names[-1].rpartition("-")[2].isdigit()
@@ -41,15 +42,15 @@ def rename(model: Model, source: Model, conversion: Conversion) -> None:
         data.param_names = None
     if isinstance(data._cov_names, pd.MultiIndex):
         outcomes = data._cov_names.get_level_values(0).unique()
-        data.cov_names = pd.MultiIndex.from_product((outcomes, data.xnames), names=data._cov_names.names)
+        data.cov_names = pd.MultiIndex.from_product(
+            (outcomes, data.xnames), names=data._cov_names.names
+        )
 
 
 def _part_names(source: Model, conversion: Conversion, part: str) -> list:
     """Name the converted columns; those that the user or statsmodels renamed stay so."""
     each = conversion.maps[part]
     renamed = dict(zip(each.source.names, column_names(source, part), strict=True))
-    if part == "precision":
-        renamed = {"precision": "precision"}
     return [renamed.get(name, name) for name in each.target.names]
 
 

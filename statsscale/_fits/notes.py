@@ -33,7 +33,7 @@ def _notes(conversion: Conversion) -> list[str]:
             "The constant has no standard error: it holds the centre of the response, which the "
             "fit took as known."
         )
-    return [line for note in notes for line in textwrap.wrap(note, 78, break_long_words=False)]
+    return notes
 
 
 def _escaping(name: str, escape: Callable[[str], str]) -> Callable[..., str]:
@@ -57,11 +57,14 @@ class _EscapedNotes:
 
 def _annotating(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **keywords: Any) -> Any:
-        summary = shallow_copy(getattr(self._plain_class, name)(self, *args, **keywords), _EscapedNotes)
+        summary = shallow_copy(
+            getattr(self._plain_class, name)(self, *args, **keywords), _EscapedNotes
+        )
         summary._notes = _notes(self._conversion)
-        if isinstance(summary.extra_txt, list):
+        if isinstance(summary.extra_txt, list):  # this kind of summary wraps its own text
             summary.extra_txt += summary._notes
         else:
+            summary._notes = [line for note in summary._notes for line in textwrap.wrap(note, 78)]
             summary.extra_txt = "\n".join(filter(None, [summary.extra_txt, *summary._notes]))
         return summary
 

@@ -15,7 +15,7 @@ from statsscale._errors import StatsScaleError
 from statsscale._fits.families import family_of
 from statsscale._fits.recovery import recover_spec
 from statsscale._fits.rows import fitted_matrix
-from statsscale._fits.snapshot import SPECS, column_dtypes
+from statsscale._fits.snapshot import SPECS, as_pandas, column_dtypes
 from statsscale._fits.versions import SPEC
 from statsscale._syntax.expression import SCALING_NAMES, is_scaling_call, key, parse
 from statsscale._typing import Model
@@ -79,7 +79,9 @@ def _read_part(model: Model, part: str, names: Sequence[Any]) -> Design:
     specs = vars(model.data)[SPECS]
     specs.update(known_specs(model.data))
     if part != "main" and part not in specs:
-        specs[part] = _attached_spec(model, part) or recover_spec(model, part, names, main_spec(model))
+        specs[part] = _attached_spec(model, part) or recover_spec(
+            model, part, names, main_spec(model)
+        )
     spec = main_spec(model) if part == "main" else specs[part]
     if spec is None:
         return _column_design(model, part, names)
@@ -95,7 +97,7 @@ def _read_part(model: Model, part: str, names: Sequence[Any]) -> Design:
 def _attached_spec(model: Model, part: str) -> Any:
     if part == "inflation":
         return spec_of(model.model_infl.data.orig_exog)
-    return spec_of(model.exog_precision.base if part == "precision" else model.data.exog_re)
+    return spec_of(model.data.exog_re) if part == "random" else None
 
 
 def _column_design(model: Model, part: str, names: Sequence[Any]) -> Design:
@@ -112,15 +114,30 @@ def _column_design(model: Model, part: str, names: Sequence[Any]) -> Design:
         intercept = next((j for j, column in enumerate(matrix.T) if (column == 1).all()), None)
     elif matrix is not None and intercept is not None and matrix[0, intercept] != 1:
         intercept = None
-    if part == "precision" and matrix is not None and names[0] == "1" and hasattr(model, "formula"):
-        spreads = np.sqrt((matrix**2).mean(axis=0))
-        if (abs(matrix.mean(axis=0)) < 1e-9 * spreads).any():
-            raise StatsScaleError(
-                "Cannot convert the precision part: it looks centred, but statsmodels kept "
-                "neither its formula nor its constants. Pass exog_precision as a DataFrame from "
-                "patsy.dmatrix(..., return_type='dataframe')."
-            )
+    if part == "precision" and names[0] == "1" and hasattr(model, "formula"):
+        return _numbered_precision(model, intercept)
     return column_design(names, intercept)
+
+
+def _numbered_precision(model: Model, intercept: int | None) -> Design:
+    """Identify the columns of a precision formula, of which statsmodels keeps only numbers."""
+    frame = as_pandas(model.data.frame).select_dtypes("number")
+    names, indicators = [], {}
+    for j, column in enumerate(model.exog_precision.T):
+        same = [name for name, values in frame.items() if np.array_equal(values, column)]
+        if np.isin(column, (-1, 0, 1)).all() and not same:
+            same = [f"precision-{j + 1}"]
+            indicators[same[0]] = "bool"
+        if not same:
+            raise StatsScaleError(
+                f"Cannot convert precision-{j + 1}: statsmodels kept neither the precision formula "
+                "nor its constants, so its units are unknown. Pass exog_precision as a DataFrame "
+                "from patsy.dmatrix(..., return_type='dataframe')."
+            )
+        names.append(same[0] if j != intercept else "Intercept")
+    design = column_design(names, intercept)
+    design.engine.dtypes = indicators
+    return design
 
 
 def _read_response(model: Model) -> Design | None:

@@ -30,7 +30,9 @@ def recover_spec(model: Model, part: str, names: Sequence[Any], main: Any) -> An
     caller = {"np": np, **getattr(read_design(main).engine, "names", {})}
     for ours in (True, False):
         try:
-            built = build(text, numbered_frame(model), caller, isinstance(main, patsy.DesignInfo), ours)
+            built = build(
+                text, numbered_frame(model), caller, isinstance(main, patsy.DesignInfo), ours
+            )
             if agree(np.asarray(built.reindex(kept_rows(model))), matrix):
                 return spec_of(built)
         except Exception:  # the user's code, on a frame that may have changed

@@ -96,10 +96,11 @@ class Converted(Deferring):
 
 
 def _predicting(name: str, add: Callable[[Any, float], Any]) -> Callable[..., Any]:
-    def method(self: Converted, *args: Any, **keywords: Any) -> Any:
+    def method(self: Any, *args: Any, **keywords: Any) -> Any:
         native = getattr(self._plain_class, name)
-        if not self._is_intact:
+        if not (self._is_intact and (name == "predict" or self._is_own(None))):
             return native(self, *args, **keywords)
+        self._working._use_t = getattr(self, "use_t", None)
         call = inspect.signature(native).bind(self._working, *args, **keywords)
         if (exog := call.arguments.get("exog")) is not None:
             call.arguments["exog"] = self._as_fitted(exog, call.arguments.get("transform", True))
@@ -115,8 +116,8 @@ def _predicting(name: str, add: Callable[[Any, float], Any]) -> Callable[..., An
 def _shift_prediction(prediction: Any, shift: float) -> Any:
     prediction.predicted = prediction.predicted + shift
     if (linear := getattr(prediction, "linpred", None)) is not None:
-        is_array = isinstance(linear, np.ndarray)
-        prediction.linpred = linear + shift if is_array else _shift_prediction(linear, shift)
+        is_nested = hasattr(linear, "predicted")
+        prediction.linpred = _shift_prediction(linear, shift) if is_nested else linear + shift
     return prediction
 
 
@@ -141,6 +142,7 @@ class WithImpliedTerms:
     """Refuses whatever would refit the wider design, or invert its singular Hessian."""
 
     _overrides = {
+        **from_working("fvalue", "f_pvalue"),
         **{
             name: refusing(f"{name}()")
             for name in (
@@ -187,20 +189,17 @@ def _uncentered_tss(self: Any) -> Any:
 
 def _scale(self: Any) -> Any:
     conversion = self._conversion
-    return error_variance(self._source) * np.float64(conversion.factor) ** conversion.family.scale_power
-
-
-def _f_pvalue(self: Any) -> Any:
-    self._working.fvalue  # noqa: B018  a robust F test sets its own p-value
-    return self._working.f_pvalue
+    return (
+        error_variance(self._source)
+        * np.float64(conversion.factor) ** conversion.family.scale_power
+    )
 
 
 class LeastSquares:
     _overrides = {
-        **from_working("nobs", "ssr", "centered_tss", "fvalue"),
+        **from_working("nobs", "ssr", "centered_tss"),
         **{f"cov_HC{i}": _robust_cov(f"cov_HC{i}") for i in range(4)},
         "scale": cached(_scale, "scale"),
-        "f_pvalue": cached(_f_pvalue, "f_pvalue"),
         "uncentered_tss": cached(_uncentered_tss, "uncentered_tss"),
         "compare_lm_test": _asking_working("compare_lm_test"),
     }

@@ -31,8 +31,12 @@ def numbered_frame(model: Model) -> pd.DataFrame:
 def kept_rows(model: Model) -> Indices:
     """Give the positions in the frame of the rows that were fitted."""
     frame = as_pandas(model.data.frame)
-    rows = np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))
-    return rows if len(rows) == len(model.endog) else frame.index.get_indexer(model.data.row_labels)
+    rows = np.arange(len(frame))
+    if len(dropped := getattr(model.data, "missing_row_idx", [])):
+        rows = rows[~np.isin(rows, dropped)]
+    if len(rows) == len(model.endog):
+        return rows
+    return frame.index.get_indexer_for(model.data.row_labels)
 
 
 def agree(built: Array, fitted: Array) -> bool:
@@ -54,34 +58,41 @@ def with_units(frame: Any, given: Mapping[str, Constants], raw: bool) -> pd.Data
     return frame
 
 
-def evaluate(
-    model: Model, part: str, fitted: Design, wanted: Design, given: Mapping[str, Constants]
-) -> Array:
-    """Build `wanted` for the fitted rows, once the frame is shown to still reproduce `fitted`."""
-    matrix, engine = fitted_matrix(model, part), fitted.engine
-    assert matrix is not None
-    if isinstance(engine, ArrayEngine):
+def verified_frame(
+    model: Model, part: str, fitted: Design, given: Mapping[str, Constants]
+) -> tuple[pd.DataFrame, Indices]:
+    """Return the frame in raw units and the fitted rows in it, if it still gives `fitted`."""
+    matrix = fitted_matrix(model, part)
+    if matrix is None:
+        raise _needs_frame("remove_data() took the fitted rows")
+    if isinstance(fitted.engine, ArrayEngine):
         frame = pd.DataFrame(matrix, columns=fitted.names, copy=False)
-        return engine.evaluate(wanted, with_units(frame, given, raw=True))
-
-    def refusal(cause: str) -> StatsScaleError:
-        missing = [name for name in wanted.names if name not in fitted.names] or wanted.names
-        return StatsScaleError(
-            f"Cannot build {', '.join(missing[:3])} from the fitted columns, and {cause}. Fit "
-            "the model again from a formula and a frame, and leave that frame unchanged."
-        )
-
+        return with_units(frame, given, raw=True), np.arange(len(frame))
     if getattr(model.data, "frame", None) is None:
-        raise refusal("the model has no frame")
+        raise _needs_frame("the model has none")
+    frame = numbered_frame(model)
+    if len(frame) < len(matrix) or not agree(
+        evaluate(fitted, frame).take(kept_rows(model), axis=0, mode="clip"), matrix
+    ):
+        raise _needs_frame("it has been edited since the fit")
+    return with_units(frame, given, raw=True), kept_rows(model)
+
+
+def evaluate(design: Design, frame: pd.DataFrame) -> Array:
     try:
-        frame, rows = numbered_frame(model), kept_rows(model)
-        unchanged = agree(engine.evaluate(fitted, frame)[rows], matrix)
-        built = engine.evaluate(wanted, with_units(frame, given, raw=True))[rows]
+        with np.errstate(all="ignore"):
+            return design.engine.evaluate(design, frame)
     except Exception as error:  # the user's code, on a frame that may have changed
-        raise refusal(f"the frame no longer gives them ({error})") from error
-    if not unchanged:
-        raise refusal("the frame has been edited since the fit")
-    return built
+        cause = str(error).partition("\n")[0]
+        raise _needs_frame(f"{', '.join(design.names[-3:])} cannot be built ({cause})") from error
+
+
+def _needs_frame(cause: str) -> StatsScaleError:
+    return StatsScaleError(
+        "This needs values that are not among the fitted columns, so it needs the frame, but "
+        f"{cause}. Fit again from a formula whose variables are all columns of a frame, and "
+        "leave that frame unchanged."
+    )
 
 
 def recombine(matrix: Array, weights: Any) -> Array:

@@ -11,8 +11,7 @@ from typing import Any
 import patsy
 from statsmodels.base import data as statsmodels_data
 
-from statsscale._engines import uses_statsscale
-from statsscale._engines.patsy_saving import saveable
+from statsscale._engines import saveable, uses_statsscale
 from statsscale._fits.parts import known_specs
 from statsscale._fits.snapshot import SPECS
 from statsscale._fits.versions import SPEC
@@ -22,7 +21,9 @@ from statsscale._storage import restorer, stored
 def _reduce_data(data: Any) -> Any:
     attributes = dict(vars(data))
     specs = known_specs(data)
-    if not (SPECS in attributes or any(map(uses_statsscale, [attributes.get(SPEC), *specs.values()]))):
+    if not (
+        SPECS in attributes or any(map(uses_statsscale, [attributes.get(SPEC), *specs.values()]))
+    ):
         return object.__reduce_ex__(data, 2)
     hidden = getattr(attributes.get("frame"), "columns", ())
     attributes[SPECS] = {part: saveable(spec, hidden) for part, spec in specs.items()}

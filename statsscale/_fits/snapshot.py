@@ -9,7 +9,7 @@ from statsmodels.base.model import Model as BaseModel
 from statsmodels.base.model import Results as BaseResults
 from statsmodels.base.wrapper import ResultsWrapper
 
-from statsscale._engines.patsy_saving import saveable
+from statsscale._engines import saveable
 from statsscale._errors import StatsScaleError
 from statsscale._fits.copies import shallow_copy
 from statsscale._fits.versions import SPEC
@@ -58,7 +58,11 @@ def column_dtypes(model: Model) -> dict[Hashable, Any] | None:
     frame: Any = getattr(model.data, "frame", None)
     if hasattr(frame, "dtypes"):
         return dict(zip(frame.columns, frame.dtypes, strict=True))
-    return {n: getattr(c, "dtype", None) for n, c in frame.items()} if hasattr(frame, "items") else None
+    return (
+        {n: getattr(c, "dtype", None) for n, c in frame.items()}
+        if hasattr(frame, "items")
+        else None
+    )
 
 
 def as_pandas(frame: Any) -> pd.DataFrame:

@@ -10,8 +10,11 @@ from statsscale._fits.families import Family
 from statsscale._typing import Array, Results
 
 _COVARIANCES = ("cov_params_default", "cov_robust", "cov_naive", "cov_robust_bc")
-# Left on the results by methods that were called; the converted results make their own.
-_LEFT_BEHIND = ("diagn", "_summary_statistics_cache", "res_null")
+
+
+def is_left_behind(name: str) -> bool:
+    """Tell whether an attribute is one that methods leave on the results as they are called."""
+    return name.startswith("_summary") or name in ("_cache", "diagn", "res_null")
 
 
 def convert_values(
@@ -24,9 +27,9 @@ def convert_values(
 ) -> None:
     """Fill in `results`, a copy of `source` whose response is `factor` times as large."""
     held, model = vars(results), results.model
+    for name in list(filter(is_left_behind, held)):
+        del held[name]
     held["_cache"] = {}
-    for name in _LEFT_BEHIND:
-        held.pop(name, None)
 
     results.params = params(source.params)
     for name in _COVARIANCES:
@@ -45,7 +48,9 @@ def convert_values(
     def history(record: dict[str, Any]) -> dict[str, Any]:
         steps = [p for p in record["params"] if np.shape(p) == np.shape(source.params)]
         kept = {n: v for n, v in record.items() if n in ("iteration", "rho") or factor == 1}
-        return {n: v for n, v in kept.items() if n != "score"} | {"params": list(map(params, steps))}
+        return {n: v for n, v in kept.items() if n != "score"} | {
+            "params": list(map(params, steps))
+        }
 
     for name in ("history", "fit_history"):
         if "params" in (held.get(name) or ()):

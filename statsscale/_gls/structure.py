@@ -36,7 +36,9 @@ def as_subclass(model: Model, subclass: type) -> Model:
     return twin
 
 
-def named_columns(model: Model, names: Hashable | Sequence[Hashable], argument: str) -> pd.DataFrame:
+def named_columns(
+    model: Model, names: Hashable | Sequence[Hashable], argument: str
+) -> pd.DataFrame:
     """Take columns of the model's frame, with rows numbered from 0."""
     frame = as_pandas(model.data.frame)
     listed = list(names) if isinstance(names, list | tuple) else [names]

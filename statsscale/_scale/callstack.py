@@ -23,6 +23,8 @@ def calling_term() -> str | None:
     """Name the factor that a formula engine is evaluating, if one is."""
     for names in _frames("patsy.eval", "_eval"):
         return str(names["self"].name())
+    for _ in _frames("formulaic.utils.variables", "_get_ast_node_variables"):
+        return None  # a trial run of a transform's arguments, whose values are thrown away
     for names in _frames("formulaic.materializers.base", "_evaluate"):
         return str(names["expr"])
     return None

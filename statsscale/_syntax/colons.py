@@ -77,3 +77,9 @@ def find_scale_calls(text: str) -> ScaleCalls:
         previous_start = match.start()
         after_value = token in ")]}" or bool(match.lastgroup and not keyword.iskeyword(token))
     return found
+
+
+def sides(formula: str) -> tuple[str, str]:
+    """Split a two-sided formula at its tilde."""
+    tilde = next(match for match in tokens(formula) if match.group() == "~")
+    return formula[: tilde.start()], formula[tilde.end() :]

@@ -1,0 +1,42 @@
+"""A ModelSpec that still predicts once it is loaded where statsmodels is set to use patsy."""
+
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+import patsy
+
+from statsscale._storage import stored
+
+
+class SavedModelSpec(formulaic.ModelSpec):
+    """To patsy, this is a formula with one factor: the matrix that formulaic builds."""
+
+    def __reduce__(self) -> tuple:
+        return stored("model spec", self.__getstate__())
+
+    def __contains__(self, text: str) -> bool:  # statsmodels looks for a tilde
+        return False
+
+    def describe(self) -> str:
+        return str(self.formula)
+
+    def __patsy_get_model_desc__(self, eval_env: patsy.EvalEnvironment) -> patsy.ModelDesc:
+        return patsy.ModelDesc([], [patsy.Term([_WholeMatrix(self)])])
+
+
+class _WholeMatrix(patsy.LookupFactor):
+    def __init__(self, spec: formulaic.ModelSpec) -> None:
+        super().__init__("design")
+        self._spec = spec
+
+    def eval(self, memorize_state: dict, data: Any) -> Any:
+        if not isinstance(data, pd.DataFrame):
+            data = pd.DataFrame({name: np.atleast_1d(column) for name, column in data.items()})
+        return build_all_rows(self._spec, data.reset_index(drop=True))
+
+
+def build_all_rows(spec: Any, frame: pd.DataFrame) -> Any:
+    built = spec.update(na_action="drop", output="pandas").get_model_matrix(frame)
+    return np.asarray(built.reindex(frame.index), dtype=float)

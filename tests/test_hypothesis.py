@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from helpers import assert_close, quietly
+
+import statsscale.api as smf
+from statsscale import StatsScaleError, ar1, linear_hypothesis, replicates, standardized, unscale
+
+ROWS = np.array([[0, 0, 0, 1], [0, 1, -1, 0], [0, 1, -1, 1], [0, 2, -2, 3]])
+
+
+def assert_f_from_the_sums_of_squares(test, fit):
+    assert test.reduced.df_resid == fit.df_resid + test.df_num
+    extra = (test.reduced.ssr - fit.ssr) / test.df_num
+    assert test.fvalue == pytest.approx(extra / (fit.ssr / fit.df_resid), rel=1e-7)
+
+
+def test_dependent_rows_are_reduced(engine, r, cars):
+    fit = smf.ols("mpg ~ wt + qsec + I(wt**2)", cars).fit()
+    test = linear_hypothesis(fit, ROWS)
+    [expected] = r["hypothesis"].values()
+    found = {
+        "fvalue": test.fvalue,
+        "pvalue": test.pvalue,
+        "ssr_reduced": test.reduced.ssr,
+        "ssr": fit.ssr,
+    }
+    assert_close(found, expected, 1e-9)
+    assert (test.df_num, test.df_denom) == (2, 28)
+    assert test.constraints == ["I(wt ** 2) = 0", "wt - qsec = 0"]
+    assert list(test.reduced.params.index) == ["Intercept", "wt + qsec"]
+    assert_close(test.params.to_numpy(), np.append(test.reduced.params.iloc[[0, 1, 1]], 0))
+    assert linear_hypothesis(fit, test.constraints).fvalue == pytest.approx(test.fvalue)
+    assert "wt - qsec = 0" in str(test.summary())
+    with pytest.raises(StatsScaleError, match="contradictory"):
+        linear_hypothesis(fit, (ROWS, [0, 0, 1, 0]))
+
+
+MODELS = {
+    "ols": lambda text, d: smf.ols(text, d),
+    "wls": lambda text, d: smf.wls(text, d, weights=d.w),
+    "gls": lambda text, d: smf.gls(text, d, sigma=np.diag(d.w) + 0.1),
+    "glsar": lambda text, d: smf.glsar(text, d, rho=np.array([0.3])),
+    "ar1": lambda text, d: smf.gls(text, d, sigma=ar1(0.4)),
+}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_raw_and_unscaled_fits_agree(data, model):
+    raw = MODELS[model]("y ~ a * b", data).fit()
+    converted = unscale(MODELS[model]("scale(y) ~ scale(a) * scale(b)", data).fit())
+    tests = [linear_hypothesis(fit, "a + 2 * b = 1, a:b = 0.5") for fit in (raw, converted)]
+    for test in tests:
+        assert_f_from_the_sums_of_squares(test, raw)
+        assert test.reduced.model.endog_names == "y - 0.5 * b - 0.5 * a:b"
+        assert list(test.reduced.params.index) == ["Intercept", "a - 0.5 * b"]
+        assert_close(test.params.to_numpy()[:2], test.reduced.params.to_numpy())
+    assert_close(tests[1].params, tests[0].params)
+
+
+def test_which_matters_more(data):
+    fit = smf.ols("y ~ scale(a) + scale(b)", data).fit()
+    test = linear_hypothesis(fit, "scale(a) = scale(b)")
+    assert_f_from_the_sums_of_squares(test, fit)
+    standard = standardized(smf.ols("y ~ a + b", data).fit())
+    assert linear_hypothesis(standard, "scale(a) = scale(b)").fvalue == pytest.approx(test.fvalue)
+
+
+@pytest.mark.parametrize(
+    ("text", "hypothesis"),
+    [
+        ("scale(y) ~ scale(a):scale(b) + c", "a = 0, b = 0"),
+        ("y ~ scale(t) + I(scale(t) ** 2) + I(scale(t) ** 3)", "I(t ** 3) = 0"),
+    ],
+)
+def test_where_the_raw_columns_would_mislead(data, text, hypothesis):
+    data["t"] = 1.7e9 + 600 * np.arange(len(data))
+    raw = unscale(smf.ols(text, data).fit())
+    test = linear_hypothesis(raw, hypothesis)
+    assert test.df_num == len(test.constraints) == 1
+    assert_f_from_the_sums_of_squares(test, raw)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda d: smf.ols("y ~ scale(a) + b", d).fit(
+            cov_type="cluster", cov_kwds={"groups": d.group}
+        ),
+        lambda d: smf.gls("y ~ scale(a) + b", d, sigma=replicates("group")).fit(),
+        lambda d: smf.glm("count ~ scale(a) + b", d, family=sm.families.Poisson()).fit(),
+        lambda d: smf.quantreg("y ~ scale(a) + b", d).fit(),
+        lambda d: smf.mixedlm("y ~ scale(a) + b", d, groups="group").fit(),
+    ],
+)
+def test_other_fits_get_the_wald_test(data, run):
+    fit = unscale(quietly(run, data))
+    test, expected = linear_hypothesis(fit, "a = b, b = 0, a = 0"), fit.f_test("a = 0, b = 0")
+    assert_close(
+        [test.fvalue, test.pvalue, test.df_denom],
+        [expected.fvalue, expected.pvalue, expected.df_denom],
+    )
+    assert test.params[["a", "b"]].tolist() == [0, 0]
+    assert (test.reduced is None) == (type(fit.model).__name__ in ("GLM", "QuantReg", "MixedLM"))
+
+
+def test_estimability(data):
+    data["d"] = data.a + data.b
+    for fit in (
+        quietly(smf.ols("y ~ a + b + d", data).fit),
+        quietly(smf.glm("y ~ a + b + d", data).fit),
+    ):
+        with pytest.raises(StatsScaleError, match="a = 0 is not estimable"):
+            linear_hypothesis(fit, "a = 0")
+        expected = smf.ols("y ~ a + b", data).fit().tvalues["a"] ** 2
+        assert linear_hypothesis(fit, "a + d = 0").fvalue == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "message"),
+    [("aa = 0", "Intercept, a, b"), ([[1, 0]], "Cannot read"), ([[0, 0, 0]], "whatever the data")],
+)
+def test_bad_hypotheses(engine, data, hypotheses, message):
+    with pytest.raises(StatsScaleError, match=message):
+        linear_hypothesis(smf.ols("y ~ a + b", data).fit(), hypotheses)
+
+
+def test_names_stay_text_in_html(data):
+    fit = sm.OLS(data.y, data[["a", "b"]].set_axis(["<b>", "c"], axis=1)).fit()
+    test = linear_hypothesis(fit, [[1, -1]])
+    assert "&lt;b&gt; - c = 0" in test._repr_html_()
+    assert "<b>" not in test.summary().as_html()

@@ -1,0 +1,205 @@
+import copy
+import copyreg
+import io
+import pickle
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as plain
+from helpers import assert_close, assert_same_table
+
+import statsscale.api as smf
+from statsscale import StatsScaleError, _storage, scale, standardized, unscale  # noqa: F401
+
+TEXT = "scale(y) ~ scale(np.log(a)) * C(g, Sum) + bs(c, df=4) + center(b)"
+FORMS = {
+    "plain": lambda data: plain.ols(TEXT, data).fit(),
+    "api": lambda data: smf.ols(TEXT + " + scale(a:w)", data).fit(),
+    "only the response": lambda data: plain.ols("scale(y) ~ 1", data).fit(),
+    "unscaled": lambda data: unscale(plain.ols(TEXT, data).fit()),
+    "standardized": lambda data: standardized(plain.ols("y ~ a * g", data).fit()),
+    "by column": lambda data: standardized(plain.ols("y ~ a * g", data).fit(), method="columns"),
+    "prescaled": lambda data: unscale(plain.glm("y ~ a * g", data).fit(), center={"a": 3}),
+    "round trip": lambda data: unscale(standardized(plain.ols("y ~ a * g", data).fit())),
+}
+
+
+def through_joblib(results):
+    buffer = io.BytesIO()
+    joblib.dump(results, buffer)
+    buffer.seek(0)
+    return joblib.load(buffer)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda r: pickle.loads(pickle.dumps(r)), through_joblib]
+)
+@pytest.mark.parametrize("form", FORMS)
+def test_copies_predict_the_same(engine, data, form, duplicate):
+    new = data[10:15].copy()
+    data.loc[3, "a"] = np.nan
+    results = FORMS[form](data)
+    expected = results.predict(new)
+    data["a"] *= 2
+    data["y"] += 5
+
+    twin = duplicate(duplicate(results))
+    assert_close(twin.predict(new), expected, 0)
+    assert_same_table(twin, results, 1e-15)
+    if hasattr(results, "rescaling"):
+        assert_close(twin.rescaling.matrix, results.rescaling.matrix)
+        assert duplicate(results.model).exog_names == results.model.exog_names
+    else:
+        assert_same_table(unscale(twin), unscale(results), 1e-15)
+    twin.remove_data()
+    stripped = duplicate(twin)
+    assert stripped.model.exog is None
+    assert_close(stripped.predict(new), expected, 0)
+    assert_close(stripped.bse, results.bse)
+
+
+def test_unscale_after_remove_data(engine, data):
+    fit = plain.ols("scale(y) ~ scale(a) * g", data).fit()
+    raw = unscale(fit)
+    fit.summary(), fit.remove_data()
+    later = unscale(pickle.loads(pickle.dumps(fit)))
+    assert_same_table(later, raw)
+    assert_close(later.predict(data), raw.predict(data))
+    assert_close(raw.model.exog, plain.ols("y ~ a * g", data).exog)
+
+
+def test_a_new_process_that_has_imported_nothing(engine, tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [2, 4.1, 5.9, 8.2, 9.8]})
+    fit = plain.ols("y ~ scale(x)", frame).fit()
+    unscale(fit).save(tmp_path / "raw")
+    fit.save(tmp_path / "scaled", remove_data=True)
+    code = """if True:
+        import pickle, sys
+        for path in sys.argv[1:]:
+            with open(path, "rb") as file:
+                results = pickle.load(file)
+            print(round(results.predict({"x": [10]}).item(), 6))"""
+    command = [sys.executable, "-c", code, tmp_path / "scaled", tmp_path / "raw"]
+    assert subprocess.check_output(command, text=True).split() == ["19.79", "19.79"]
+
+
+def test_an_edited_frame_changes_nothing_or_is_named(engine, data):
+    fits = [
+        smf.ols(text, data).fit() for text in ("scale(y) ~ scale(a) * g", "y ~ scale(a):scale(b)")
+    ]
+    refit = plain.ols("y ~ a * g", data).fit()
+    data.loc[:, ["a", "y"]] = data[["a", "y"]] ** 2
+    assert_close(
+        unscale(fits[0]).get_influence().summary_frame(), refit.get_influence().summary_frame()
+    )
+    assert_same_table(standardized(refit), fits[0])
+    implied = unscale(fits[1])
+    assert_close(implied.fittedvalues, fits[1].fittedvalues)
+    with pytest.raises(StatsScaleError, match="edited since the fit"):
+        implied.model.exog  # noqa: B018
+
+
+def test_other_models_pickle_exactly_as_before(engine, data, monkeypatch):
+    fits = [plain.ols("y ~ center(a) + g", data).fit(), sm.OLS(data.y.values, data.a.values).fit()]
+    ours = pickle.dumps(fits)
+    for kind, reducer in list(copyreg.dispatch_table.items()):
+        if reducer.__module__.startswith("statsscale"):
+            monkeypatch.delitem(copyreg.dispatch_table, kind)
+    assert pickle.dumps(fits) == ours
+
+
+def factor(code, **changes):
+    blank = {
+        "extended": True,
+        "width": 1,
+        "levels": None,
+        "floats": [],
+        "imports": {},
+        "values": {},
+    }
+    return {"code": code, **blank, "transforms": [], **changes}
+
+
+# Format 1 as it was written. It must open in every later release: add to it, never edit it.
+DESIGN_1 = {
+    "columns": ["Intercept", "g[T.q]", "scale(np.log(x):z)", "center(z)"],
+    "factors": [
+        factor("g", width=None, levels=("p", "q")),
+        factor(
+            "scale(np.log(x):z)",
+            imports={"np": "numpy", "scale": "statsscale:scale"},
+            transforms=[{"center": [2.0], "scale": [4.0]}],
+        ),
+        factor(
+            "center(z)",
+            extended=False,
+            transforms=[{"attributes": {"_sum": np.array([6.0]), "_count": 3}}],
+        ),
+    ],
+    "terms": [
+        ([], [{"factors": [], "contrasts": {}, "width": 1}]),
+        (
+            ["g"],
+            [
+                {
+                    "factors": ["g"],
+                    "contrasts": {"g": (np.array([[0.0], [1]]), ["[T.q]"])},
+                    "width": 1,
+                }
+            ],
+        ),
+        (
+            ["scale(np.log(x):z)"],
+            [{"factors": ["scale(np.log(x):z)"], "contrasts": {}, "width": 1}],
+        ),
+        (["center(z)"], [{"factors": ["center(z)"], "contrasts": {}, "width": 1}]),
+    ],
+}
+RECIPE_1 = {
+    "given": {"a": ([1.0], [2.0])},
+    "standard": {"main": {"Q('a')": ([5.0], [4.0])}},
+    "by_column": False,
+}
+
+
+def test_format_1_opens(data):
+    restore = pickle.loads(b"cstatsscale._storage\nrestore\n.")
+    design = restore(1, "design", DESIGN_1)
+    row = patsy.dmatrix(design, {"g": ["q"], "x": [np.e], "z": [10]})
+    assert_close(np.asarray(row), [[1, 1, 2, 8]])
+    assert (
+        restore(1, "data", {"class": "PandasData", "attributes": {"k_constant": 1}}).k_constant == 1
+    )
+
+    fit = plain.ols("y ~ a", data).fit()
+    state = {
+        "source": fit._results,
+        "recipe": RECIPE_1,
+        "previous": None,
+        "kept": {"_use_t": False},
+    }
+    results = restore(1, "converted", state)
+    intercept, slope = fit.params
+    assert_close(results.params, np.array([intercept + 2 * slope, 2 * slope]))
+    assert not results.use_t
+    with pytest.raises(StatsScaleError, match="Upgrade"):
+        restore(_storage.FORMAT_VERSION + 1, "design", {})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "statsscale\nformula",
+        "statsscale._gls.ar1\nAR1GLS",
+        "statsscale._gls.ar1\nAR1Covariance",
+        "statsscale._gls.replicates\nReplicatesGLS",
+    ],
+)
+def test_names_that_saved_files_hold(name):
+    assert pickle.loads(f"c{name}\n.".encode()).__name__ == name.split()[1]
