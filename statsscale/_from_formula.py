@@ -87,7 +87,7 @@ def _build(
 
 
 def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick those of the caller's `names` that the formulas mention; formulaic needs ours too."""
+    """Pick those of the caller's `names` that the formulas mention, and add our `scale`."""
     others = [arguments.get("re_formula"), *(arguments.get("vc_formula") or {}).values()]
     text = " ".join(str(each) for each in (arguments["formula"], *others) if each)
     words = {match.group() for match in tokens(text)}
@@ -99,4 +99,4 @@ def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[
                 "or use the patsy engine."
             )
         used["scale"] = scale
-    return used
+    return {"scale": scale} | used  # for vc_formula, which statsmodels parses itself

@@ -9,9 +9,10 @@ import pandas as pd
 
 from statsscale._engines import read_design
 from statsscale._errors import StatsScaleError
-from statsscale._fits.conversion import Conversion, Recipe
+from statsscale._fits.conversion import Conversion
 from statsscale._fits.families import Family
 from statsscale._fits.parts import refuse_unknown_scaling
+from statsscale._fits.recipe import Recipe
 from statsscale._tables import Tables
 from statsscale._typing import Array
 
@@ -48,13 +49,13 @@ class Rescaling(Tables):
         conversion: Conversion,
         source: Sequence[Any],
         target: Sequence[Any],
-        only: Conversion | None = None,
+        rows: list[int] | None = None,
     ) -> None:
         self._conversion = conversion
         self._source, self._target = (
             names if isinstance(names, pd.Index) else pd.Index(names) for names in (source, target)
         )
-        self._rows = slice(None) if only is None else conversion.rows_of(only, len(target))
+        self._rows = slice(None) if rows is None else rows
 
     @classmethod
     def from_design(cls, design_info: Any) -> "Rescaling":
@@ -74,7 +75,7 @@ class Rescaling(Tables):
         conversion = Conversion(Family(), {"main": design}, Recipe())
         if not conversion.changes:
             raise StatsScaleError(
-                f"Nothing in the design {design.names[:5]} is scaled. Use scale(...) in its formula."
+                f"Nothing in {design.names[:5]} is scaled. Use scale(...) in the formula."
             )
         return cls(conversion, design.names, conversion.main.target.names)
 

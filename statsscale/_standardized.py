@@ -8,10 +8,10 @@ import pandas as pd
 
 from statsscale._algebra.design import Constants
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.conversion import Recipe
 from statsscale._fits.convert import Fit
 from statsscale._fits.families import require_equivariance
 from statsscale._fits.inputs import Input, inputs_of, row_weights
+from statsscale._fits.recipe import Recipe
 from statsscale._scale.columns import Columns
 from statsscale._scale.constants import Options, learn
 from statsscale._typing import Results
@@ -95,7 +95,7 @@ def standardized(
         if not read.is_fixed:
             columns = Columns(each.values(), columns.names, term)
         standard[each.part][each.key] = each.settled(learn(columns, read, weights))
-    return fit.converted(fit.conversion(Recipe(fit.recipe.given, standard, method == "columns")))
+    return fit.converted(fit.conversion(Recipe(fit.given, standard, method == "columns")))
 
 
 def _by_name(option: Any, argument: str, inputs: list[Input]) -> Any:

@@ -1,6 +1,6 @@
 """`unscale`: a fit in raw units."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -9,8 +9,8 @@ import pandas as pd
 
 from statsscale._algebra.design import Constants
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.conversion import Recipe
 from statsscale._fits.convert import Fit
+from statsscale._fits.recipe import Recipe
 from statsscale._syntax.expression import parse, variables_in
 from statsscale._typing import Results
 
@@ -61,9 +61,8 @@ def unscale(
     """
     fit = Fit(results)
     given = _read_given(fit, center, scale)
-    conversion = fit.conversion(Recipe({**fit.recipe.given, **given}))
-    is_raw_already = hasattr(fit.passed, "_conversion") and fit.recipe.standard is None
-    if not given and fit.recipe.standard is None and (is_raw_already or not conversion.changes):
+    conversion = fit.conversion(Recipe({**fit.given, **given}))
+    if not (given or (fit.recipe.standard is not None if fit.recipe else conversion.changes)):
         raise StatsScaleError(
             f"Nothing in this fit of {fit.model.endog_names} is scaled in a way that can be "
             "undone. Use scale(...) in its formula or, for columns that were scaled beforehand, "
@@ -84,14 +83,14 @@ def _read_given(fit: Fit, center: Any, scale: Any) -> dict[str, Constants]:
     names = centers | scales
     if not names.keys() & set(variables):
         require_known(names, variables, "center or scale")
-    for name in names.keys() & fit.recipe.given.keys():
+    for name in names.keys() & fit.given.keys():
         raise StatsScaleError(
             f"{name!r} is in raw units already. Leave it out of center and scale."
         )
     return {name: Constants.of(centers.get(name), scales.get(name)) for name in names}
 
 
-def _read_mapping(argument: str, mapping: Any, known: list[Hashable]) -> dict[str, float]:
+def _read_mapping(argument: str, mapping: Any, known: list[str]) -> dict[str, float]:
     if mapping is None:
         return {}
     if not isinstance(mapping, Mapping | pd.Series):
@@ -102,9 +101,8 @@ def _read_mapping(argument: str, mapping: Any, known: list[Hashable]) -> dict[st
     values = {str(name): value for name, value in mapping.items()}
     require_known(values, known, argument)
     for name, value in values.items():
-        if not (
-            isinstance(value, Real) and np.isfinite(value) and (argument == "center" or value > 0)
-        ):
+        lowest = -np.inf if argument == "center" else 0
+        if not (isinstance(value, Real) and lowest < float(value) < np.inf):
             wanted = "a finite number" if argument == "center" else "a positive number"
             raise StatsScaleError(f"{argument} of {name!r} is {value!r}. Pass {wanted}.")
     return values

@@ -253,7 +253,7 @@ def test_mixed_refusals(sleep):
         unscale(run(re_formula="0 + scale(Days)"))
     fits = run(plain, re_formula="scale(Days)"), run(re_formula="scale(Days)")
     sleep["Days"] = sleep.Days**2
-    with pytest.raises(StatsScaleError, match="random design.*frame does not reproduce"):
+    with pytest.raises(StatsScaleError, match=r"random design.*frame does not reproduce"):
         unscale(fits[0])
     assert unscale(fits[1]).cov_re.loc["Days", "Days"] == pytest.approx(35.07, abs=0.01)
 
@@ -290,6 +290,11 @@ def test_implied_terms_in_other_families(data):
         )
         assert_close([raw.llf, raw.aic, raw.df_resid], [scaled.llf, scaled.aic, scaled.df_resid])
         assert "freely: a, b" in " ".join(str(raw.summary()).split())
+
+
+def test_a_robust_covariance_with_implied_terms(data):
+    scaled = smf.rlm("y ~ scale(a):scale(b)", data).fit(cov="H2")
+    assert unscale(scaled).tvalues["a:b"] == pytest.approx(scaled.tvalues.iloc[1])
 
 
 def test_an_offset_converts_with_the_response(data):

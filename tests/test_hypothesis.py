@@ -46,7 +46,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_raw_and_unscaled_fits_agree(data, model):
+def test_raw_and_unscaled_fits_agree(engine, data, model):
     raw = MODELS[model]("y ~ a * b", data).fit()
     converted = unscale(MODELS[model]("scale(y) ~ scale(a) * scale(b)", data).fit())
     tests = [linear_hypothesis(fit, "a + 2 * b = 1, a:b = 0.5") for fit in (raw, converted)]
@@ -56,6 +56,13 @@ def test_raw_and_unscaled_fits_agree(data, model):
         assert list(test.reduced.params.index) == ["Intercept", "a - 0.5 * b"]
         assert_close(test.params.to_numpy()[:2], test.reduced.params.to_numpy())
     assert_close(tests[1].params, tests[0].params)
+
+
+def test_each_way_to_write_hypotheses(engine, data):
+    fit = smf.ols("y ~ a * b", data).fit()
+    expected = fit.f_test(([[0, 1, 1, 0], [0, 0, 0, 1]], [2, 0])).fvalue
+    for hypotheses in ["a + b = 2, a:b", ["a = 2 - b", "`a:b` = 0"], {"a + b": 2, "a:b": 0}]:
+        assert linear_hypothesis(fit, hypotheses).fvalue == pytest.approx(expected)
 
 
 def test_which_matters_more(data):

@@ -87,5 +87,5 @@ def test_refusals(scaled, text, options, message):
 
 def test_refuses_a_product_column_without_a_formula(scaled):
     columns = scaled[["a", "b"]].assign(**{"a:b": scaled.a * scaled.b})
-    with pytest.raises(StatsScaleError, match="'a:b'.*made from 'a'"):
+    with pytest.raises(StatsScaleError, match=r"'a:b'.*made from 'a'"):
         unscale(sm.OLS(scaled.y, columns).fit(), center={"a": 1})

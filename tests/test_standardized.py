@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as plain
@@ -181,6 +182,13 @@ def test_the_array_interface(data, container):
     assert_same_table(unscale(found), fit)
 
 
+def test_a_patsy_matrix_that_was_added_to(data):
+    design = patsy.dmatrix("a", data, return_type="dataframe")
+    design["b"] = data.b
+    found = standardized(sm.OLS(data.y, design).fit())
+    assert_same_table(found, smf.ols("scale(y) ~ scale(a) + scale(b)", data).fit())
+
+
 def test_a_matrix_of_predictors(data):
     matrix = data[["a", "b"]].to_numpy()  # noqa: F841  the formula reads it
     found = standardized(smf.ols("y ~ matrix * h", data).fit())
@@ -198,7 +206,7 @@ def test_refusals(data):
     ]:
         with pytest.raises(StatsScaleError, match=message):
             standardized(fit, **options)
-    with pytest.raises(StatsScaleError, match="'one'.*exclude.*constant"):
+    with pytest.raises(StatsScaleError, match=r"'one'.*exclude.*constant"):
         standardized(quietly(plain.ols("y ~ a + one", data.assign(one=2.0)).fit))
     fit.remove_data()
     with pytest.raises(StatsScaleError, match="remove_data"):

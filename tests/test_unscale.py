@@ -264,6 +264,13 @@ def test_the_engines_own_scale(engine, data):
             unscale(fit)
 
 
+def test_a_renamed_response_is_still_converted(engine, data):
+    data.loc[3, "a"] = np.nan
+    fit = smf.ols("scale(y) ~ scale(a)", data).fit()
+    fit.model.data.ynames = "Yield, %"
+    assert_same_table(unscale(fit), plain.ols("y ~ a", data).fit())
+
+
 def test_where_a_raw_fit_gets_the_sign_wrong():
     frame = pd.DataFrame({"x": np.linspace(1.9e14, 2.5e14, 10), "y": np.linspace(1, 0, 10)})
     params = unscale(smf.ols("y ~ scale(x)", frame).fit()).params

@@ -2,7 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -72,6 +72,14 @@ class Block:
     @property
     def width(self) -> int:
         return prod(map(len, self.labels))
+
+    def strips(self, columns: Indices) -> Iterator[tuple[dict[Factor, int], Indices]]:
+        """Yield each choice of numeric columns, with those of the block's `columns` that use it."""
+        numeric = [factor for factor in self.factors if factor not in self.codings]
+        for choice in product(*(range(len(factor.labels)) for factor in numeric)):
+            chosen = dict(zip(numeric, choice, strict=True))
+            at: Any = tuple(chosen.get(factor, slice(None)) for factor in self.factors)
+            yield chosen, columns[at].ravel(order="F")
 
     def names(self, intercept: str) -> list[str]:
         pieces = [

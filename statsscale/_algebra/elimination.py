@@ -16,7 +16,7 @@ _ROUNDING = 1e-12
 
 
 class Reduced(NamedTuple):
-    """Constraints `matrix @ b = values`; row i came from row `kept[i]`, and alone holds `pivots[i]`."""
+    """`matrix @ b = values`. Row i came from row `kept[i]`, and alone holds `pivots[i]`."""
 
     matrix: Array
     values: Array

@@ -11,7 +11,6 @@ The arithmetic is the same for numbers and for symbols.
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from statsscale._algebra import polynomial as poly
 from statsscale._algebra.codings import Contrasts, combine
-from statsscale._algebra.design import Block, Design, Factor, Term
+from statsscale._algebra.design import Design, Factor, Term
 from statsscale._algebra.target import Target, grouping, term_name
 from statsscale._algebra.units import Stand, Units
 from statsscale._errors import StatsScaleError
@@ -174,23 +173,12 @@ class Expansion:
 
     def _strips(self, design: Design, polynomials: _Columns) -> Iterator[_Strip]:
         for term in design.terms:
-            for block in term.blocks:
-                if block.width:
-                    yield from self._block_strips(term, block, design.columns[block], polynomials)
-
-    def _block_strips(
-        self, term: Term, block: Block, columns: Indices, polynomials: _Columns
-    ) -> Iterator[_Strip]:
-        coded = block.codings
-        contrasts = [self._contrast(f, coded[f].matrix) for f in block.factors if f in coded]
-        choices = [[slice(None)] if f in coded else range(len(f.labels)) for f in block.factors]
-        for choice in product(*choices):
-            parts = [
-                polynomials[f][j]
-                for f, j in zip(block.factors, choice, strict=True)
-                if f not in coded
-            ]
-            yield _Strip(term, columns[choice].ravel(order="F"), contrasts, poly.multiply(parts))
+            for block in (block for block in term.blocks if block.width):
+                coded = (factor for factor in block.factors if factor in block.codings)
+                contrasts = [self._contrast(f, block.codings[f].matrix) for f in coded]
+                for chosen, columns in block.strips(design.columns[block]):
+                    parts = (polynomials[factor][j] for factor, j in chosen.items())
+                    yield _Strip(term, columns, contrasts, poly.multiply(parts))
 
     def _contrast(self, factor: Factor, matrix: Array) -> tuple[Hashable, Array]:
         """Put the rows of `matrix` in the one order of levels kept for the factor's variable."""

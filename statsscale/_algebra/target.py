@@ -138,7 +138,7 @@ class Target:
                         f"Cannot convert {home.name}: {call} would stand for two different "
                         "scalings within it. Pass its variable in exclude."
                     )
-        floats = [name for atom in atoms(form).values() if (name := variable_name(atom.core))]
+        floats = [atom.label for atom in atoms(form).values() if variable_name(atom.core)]
         code = write(False)
         factor = Factor(self.engine.name(code), code, home.labels, None, constants, floats)
         self.spellings[factor] = write(True) if self.units.standard else code

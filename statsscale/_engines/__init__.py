@@ -43,7 +43,7 @@ def saveable(spec: Any, hidden: Iterable[Hashable] = ()) -> Any:
     """Return a twin of `spec` that pickles; columns named in `hidden` hide the caller's names."""
     if type(spec) is patsy.DesignInfo:
         twin = object.__new__(SavedDesignInfo)
-        vars(twin).update(vars(spec), hidden=frozenset(hidden))
+        twin.__dict__.update(vars(spec), hidden=frozenset(hidden))
         return twin
     return _saved_model_spec(spec.__getstate__()) if type(spec).__name__ == "ModelSpec" else spec
 

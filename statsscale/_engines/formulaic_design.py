@@ -93,7 +93,7 @@ class FormulaicEngine(Engine):
         pattern = re.compile(rf"(?:^|:){re.escape(name)}(\[.*?\])(?=:|$)")
         labels = dict.fromkeys(found[1] for c in columns if (found := pattern.search(c)))
         states = ((call, self._spec.transform_state.get(slot, {})) for call, slot in _calls(code))
-        constants = {key(call): found for call, state in states if (found := _constants(state))}
+        constants = {key(call): held for call, state in states if (held := _constants(state))}
         return Factor(name, code, list(labels) or [""], None, constants)
 
     def term(self, factors: Mapping[str, Factor], scoped_terms: Sequence[ScopedTerm]) -> Term:
@@ -128,7 +128,8 @@ class FormulaicEngine(Engine):
         for order in (_grouped, lambda each: sorted(each, key=len), list):
             if order(self.source_terms) == self.source_terms:
                 break
-        arranged, spanned = [], set()
+        arranged = []
+        spanned: set[ScopedTerm] = set()
         for factors in order(terms):
             span = FormulaMaterializer._get_scoped_terms_spanned_by_evaled_factors(
                 map(_evaluated, factors)

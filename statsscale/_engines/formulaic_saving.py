@@ -14,7 +14,7 @@ class SavedModelSpec(formulaic.ModelSpec):
     """To patsy, this is a formula with one factor: the matrix that formulaic builds."""
 
     def __reduce__(self) -> tuple:
-        return stored("model spec", self.__getstate__())
+        return stored("model spec", formulaic.ModelSpec.__getstate__(self))
 
     def __contains__(self, text: str) -> bool:  # statsmodels looks for a tilde
         return False

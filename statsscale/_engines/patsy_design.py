@@ -190,7 +190,7 @@ class PatsyEngine(Engine):
         }
         learnt.update({call: PatsyScale(values) for call, values in factor.constants.items()})
         native = _native(factor.code)
-        state = fresh_state(native, self.names) | {"floats": list(factor.floats)}
+        state = fresh_state(native, self.names, factor.floats)
         for call, slot in list(stateful_calls(native, state)):
             state["transforms"][slot] = learnt[key(call)]
         if factor.levels is not None:

@@ -2,7 +2,7 @@
 
 import ast
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -56,7 +56,8 @@ class ScaleFactor(patsy.EvalFactor):
         elif not (boxed and value.levels is not None):
             levels = tuple(column.dtype.categories)
             if memorize_state.setdefault("levels", levels) != levels:
-                return _CategoricalBox(column, None, None)  # in a box, patsy matches by value
+                # In a box, patsy matches the levels by value.
+                return _CategoricalBox(column, value.contrast if boxed else None, None)
             if boxed:  # out of its box, patsy reads the codes instead of looking up each row
                 column = pd.Categorical(column, copy=True)
                 column.contrast = value.contrast
@@ -124,8 +125,8 @@ def stateful_calls(factor: patsy.EvalFactor, state: dict) -> Iterator[tuple[ast.
             yield call, slot
 
 
-def fresh_state(factor: patsy.EvalFactor, names: Mapping[str, Any]) -> dict:
+def fresh_state(factor: patsy.EvalFactor, names: Mapping[str, Any], floats: Iterable[str]) -> dict:
     """Start the state of `factor`, with transforms that have yet to be filled in."""
-    state: dict = {}
+    state = {"floats": list(floats)}
     factor.memorize_passes_needed(state, patsy.EvalEnvironment([names]))
     return state

@@ -93,7 +93,7 @@ def _restore_factor(plain: dict[str, Any]) -> patsy.FactorInfo:
     for name, path in plain["imports"].items():
         names[name] = _WELL_KNOWN.get(path) or importlib.import_module(path)
     factor = (ScaleFactor if plain["extended"] else patsy.EvalFactor)(plain["code"])
-    state = fresh_state(factor, names) | {"floats": plain["floats"]}
+    state = fresh_state(factor, names, plain["floats"])
     if plain["levels"] is not None:
         state["levels"] = tuple(plain["levels"])
     transforms = state["transforms"]

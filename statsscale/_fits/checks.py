@@ -1,15 +1,20 @@
-"""Refusing a conversion that would leave scaled numbers somewhere that it cannot reach."""
+"""Refusing a conversion that would leave a wrong number behind."""
 
 import re
 
+import numpy as np
+
+from statsscale._algebra.expansion import out_of_range
 from statsscale._engines.arrays import ArrayEngine
 from statsscale._errors import StatsScaleError
 from statsscale._fits.conversion import Conversion
+from statsscale._fits.names import flat_names
 from statsscale._fits.parts import SCALING_CALL
-from statsscale._typing import Model
+from statsscale._typing import Model, Results
 
 
 def refuse_hidden_scaling(model: Model, conversion: Conversion) -> None:
+    """Refuse scaled variables in places that `conversion` does not reach."""
     given = conversion.recipe.given
 
     def given_in(name: str) -> list[str]:
@@ -34,3 +39,16 @@ def refuse_hidden_scaling(model: Model, conversion: Conversion) -> None:
                     f"{given_in(name)[0]!r}, and no formula says how. Fit from a formula, or "
                     "give this column its own center and scale."
                 )
+
+
+def require_in_range(results: Results, source: Results) -> None:
+    """Refuse a table in which a number has overflowed, or a variance has vanished."""
+    lost = ~np.isfinite(results.params.ravel("F")) & np.isfinite(source.params).all()
+    cov = vars(source).get("cov_params_default", vars(source).get("normalized_cov_params"))
+    if cov is not None:
+        spread = np.nan_to_num(np.sqrt(abs(np.diag(cov))))[:, None]
+        with np.errstate(all="ignore"):
+            size = abs(results._conversion.apply(spread))[:, 0]
+        lost |= ~(size < 1e150) | ((size > 0) & (size < 1e-150))
+    if lost.any():
+        raise out_of_range(flat_names(results)[np.argmax(lost)])

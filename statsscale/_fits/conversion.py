@@ -1,39 +1,19 @@
 """The affine map of a whole parameter vector, put together from those of a model's designs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from statsscale._algebra.design import Constants, Design
+from statsscale._algebra.design import Design
 from statsscale._algebra.target import Target
-from statsscale._algebra.units import Stand, Units, as_numbers
+from statsscale._algebra.units import Stand, as_numbers
 from statsscale._errors import StatsScaleError
 from statsscale._fits.design_map import DesignMap
 from statsscale._fits.families import Family
+from statsscale._fits.recipe import Recipe
 from statsscale._typing import Array
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What to convert a fit to: raw units, unless there are `standard` constants.
-
-    Those are listed by part and atom; with `by_column`, the atoms are the raw columns.
-    """
-
-    given: Mapping[str, Constants] = field(default_factory=dict)
-    standard: Mapping[str, Mapping[str, Constants]] | None = None
-    by_column: bool = False
-
-    def units(self, part: str) -> Units:
-        standard = (self.standard or {}).get(part, {})
-        if part == "response":
-            return Units(self.given, standard, "nothing")
-        if self.standard is None or self.by_column:
-            return Units(self.given)
-        return Units(self.given, standard, "variables")
 
 
 class Conversion:
@@ -155,17 +135,20 @@ class Conversion:
         return flat.reshape(-1, *np.shape(params)[1:], order="F")
 
     def cov(self, cov: Array) -> Array:
-        """Convert a covariance. NaN marks a coefficient that a penalty fixed at zero."""
-        trimmed = np.isnan(np.diag(cov))
-        if trimmed.any():
-            cov = np.where(trimmed | trimmed[:, None], 0, cov)
+        """Convert a covariance, with NaN for the coefficients that have no standard error."""
         with np.errstate(all="ignore"):
-            converted = self.apply(self.apply(np.asarray(cov)).T).T
-        unknown = (np.diag(converted) == 0) & trimmed.any()
+            converted = self.apply(self.apply(without_trimmed(cov)).T).T
+        unknown = (np.diag(converted) == 0) & np.isnan(np.diag(cov)).any()
         if self.has_fixed_constant:
             unknown |= self.apply(np.zeros((len(cov), 1)), ones=1)[:, 0] != 0
         converted[unknown] = converted[:, unknown] = np.nan
         return converted
+
+
+def without_trimmed(cov: Array) -> Array:
+    """Put 0 for the NaN by which statsmodels marks coefficients that a penalty fixed at zero."""
+    trimmed = np.isnan(np.diag(cov))
+    return np.where(trimmed | trimmed[:, None], 0, cov) if trimmed.any() else np.asarray(cov)
 
 
 def _on_triangle(matrix: Array) -> Array:

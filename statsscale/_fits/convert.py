@@ -1,4 +1,4 @@
-"""Assembling converted results."""
+"""The way in: from any results to the original fit, and from that to converted results."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,20 +10,22 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.regression.linear_model import RegressionResults
 
-from statsscale._algebra.design import Constants, Design
-from statsscale._algebra.expansion import out_of_range
-from statsscale._fits.checks import refuse_hidden_scaling
-from statsscale._fits.conversion import Conversion, Recipe
-from statsscale._fits.copies import shallow_copy
+from statsscale._algebra.design import Design
+from statsscale._fits.checks import refuse_hidden_scaling, require_in_range
+from statsscale._fits.conversion import Conversion
+from statsscale._fits.copies import Cached, Overrides, from_working, shallow_copy
 from statsscale._fits.families import family_of, require_equivariance
+from statsscale._fits.implied import NoSequentialAnova, WithImpliedTerms
 from statsscale._fits.inference import Inference
 from statsscale._fits.influence import Influence
+from statsscale._fits.least_squares import LeastSquares
 from statsscale._fits.mixed import Mixed
 from statsscale._fits.model import convert_model
-from statsscale._fits.names import flat_names
 from statsscale._fits.notes import Annotated
 from statsscale._fits.parts import read_parts
-from statsscale._fits.results import Converted, LeastSquares, SamePredictions, WithImpliedTerms
+from statsscale._fits.predictions import SamePredictions, ScaledColumns
+from statsscale._fits.recipe import Recipe
+from statsscale._fits.results import Converted, RemovingData
 from statsscale._fits.snapshot import snapshot, unwrap
 from statsscale._fits.stored_values import convert_values, is_left_behind
 from statsscale._rescaling import Rescaling
@@ -32,38 +34,88 @@ from statsscale._typing import Results
 
 
 class Fit:
-    """The original fit behind any results, converted or not, and the `recipe` that made those."""
+    """The original fit behind any results.
+
+    Attributes
+    ----------
+    passed
+        The results as they were passed, unwrapped.
+    source, model, designs
+        A snapshot of the original fit, its model, and its designs by part.
+    recipe
+        What made `passed` from the original, or None if it is the original.
+    """
 
     def __init__(self, results: Results) -> None:
         self.wrapper = type(results) if isinstance(results, ResultsWrapper) else None
-        self.passed = unwrap(results)
+        self.passed = original = unwrap(results)
+        self.recipe: Recipe | None = None
         if isinstance(self.passed, Converted):
-            self.source, self.recipe = snapshot(self.passed._source), self.passed._conversion.recipe
-        else:
-            family_of(self.passed.model)
-            self.source, self.recipe = snapshot(self.passed), Recipe()
+            original, self.recipe = self.passed._source, self.passed._conversion.recipe
+        self.given = self.recipe.given if self.recipe else {}
+        self.family = family_of(original.model)
+        self.source = snapshot(original)
         self.model = self.source.model
-        self.family = family_of(self.model)
         self.designs = read_parts(self.model)
 
     def conversion(self, recipe: Recipe, designs: Mapping[str, Design] | None = None) -> Conversion:
         repeats = self.source.params.shape[1] if self.source.params.ndim == 2 else 1
-        return Conversion(self.family, designs or self.designs, recipe, repeats)
+        conversion = Conversion(self.family, designs or self.designs, recipe, repeats)
+        if conversion.response is not None:
+            require_equivariance(self.model, self.model.endog_names)
+        return conversion
 
     def converted(self, conversion: Conversion) -> Results:
         """Build the results of `conversion`, wrapped as the passed ones were."""
         refuse_hidden_scaling(self.model, conversion)
-        if conversion.response is not None:
-            require_equivariance(self.model, self.model.endog_names)
-        results = _assemble(self.source, conversion)
-        if isinstance(self.passed, Converted):
-            results._previous = self.passed._conversion.recipe
+        results = _assemble(self.source, conversion, self.recipe)
         return results if self.wrapper is None else self.wrapper(results)
 
 
-class _Assembled(Converted):
-    _previous: Recipe | None = None
-    _overrides: Any = {}
+def _assemble(source: Results, conversion: Conversion, previous: Recipe | None) -> Results:
+    is_regression = isinstance(source, RegressionResults)
+    features = {
+        WithImpliedTerms: conversion.implied,
+        Annotated: conversion.implied,
+        NoSequentialAnova: conversion.implied and is_regression,
+        Mixed: "random" in conversion.family.parts,
+        LeastSquares: is_regression,
+        SamePredictions: conversion.family.predicts_from_main,
+        ScaledColumns: conversion.recipe.by_column and hasattr(source.model, "formula"),
+        Inference: isinstance(source, LikelihoodModelResults),
+    }
+    mixins = [mixin for mixin, applies in features.items() if applies]
+    results = shallow_copy(source, *mixins, Influence, RemovingData, _SameFit, _Replayable)
+    results._source, results._conversion, results._previous = source, conversion, previous
+    results.model = convert_model(source.model, conversion, results)
+    with np.errstate(over="ignore", under="ignore"):
+        convert_values(results, source, conversion.factor, conversion.params, conversion.cov)
+    results._params_at_first = results.params.copy()
+    require_in_range(results, source)
+    return results
+
+
+class _SameFit(Overrides):
+    llf = from_working()
+    bcov_scaled = Cached(lambda self, name: self._conversion.cov(getattr(self._source, name)))
+
+    def get_robustcov_results(self: Any, *args: Any, **keywords: Any) -> Results:
+        if (*args, keywords.get("cov_type"))[0] in ("fixed scale", "fixed_scale"):
+            keywords["scale"] = keywords.get("scale", 1.0) / self._conversion.factor**2
+        in_place = keywords.pop("use_self", False)
+        source = snapshot(self._source)
+        source.use_t = self.use_t
+        robust = source.get_robustcov_results(*args, **keywords)
+        results = _assemble(robust, self._conversion, self._previous)
+        if in_place:
+            self.__dict__ = results.__dict__
+        return self if in_place else results
+
+
+class _Replayable(Converted):
+    """Results that can be made again from the original fit and a recipe."""
+
+    _previous: Recipe | None  # what made the results that these were converted from
 
     @cached_property
     def rescaling(self) -> Rescaling:
@@ -73,131 +125,25 @@ class _Assembled(Converted):
             return Rescaling(conversion, self._source.model.data.cov_names, names)
         fit = Fit(self._source)
         earlier = fit.converted(fit.conversion(self._previous))
-        recipe = conversion.recipe
-        recipe = recipe if recipe.given != self._previous.given else replace(recipe, given={})
-        step = fit.conversion(recipe, earlier._conversion.targets)
-        return Rescaling(step, earlier.model.data.cov_names, names, only=conversion)
+        given = {n: c for n, c in conversion.recipe.given.items() if n not in self._previous.given}
+        step = fit.conversion(replace(conversion.recipe, given=given), earlier._conversion.targets)
+        rows = step.rows_of(conversion, len(names))
+        return Rescaling(step, earlier.model.data.cov_names, names, rows)
 
     def __reduce_ex__(self, protocol: Any) -> tuple:
         state = {
             "source": self._source,
-            "recipe": _plain_recipe(self._conversion.recipe),
-            "previous": self._previous and _plain_recipe(self._previous),
+            "recipe": self._conversion.recipe.to_plain(),
+            "previous": self._previous and self._previous.to_plain(),
             "kept": {n: v for n, v in vars(self).items() if is_left_behind(n) or n == "_use_t"},
         }
         return stored("converted", state)
 
 
-def _remove_data(self: Any) -> None:
-    if isinstance(self, LeastSquares):
-        self.scale, self.nobs  # noqa: B018  the table needs them
-    vars(self).pop("_working", None)
-    self._source.remove_data()
-    plain = object.__new__(self._plain_class)  # GLM's method fails on a subclass in 0.14
-    plain.__dict__ = vars(self)
-    plain.remove_data()
-
-
-def _get_robustcov_results(self: Any, *args: Any, **keywords: Any) -> Results:
-    if "scale" in keywords or "fixed" in str((*args, keywords.get("cov_type"))[0]):
-        keywords["scale"] = keywords.get("scale", 1.0) / self._conversion.factor**2
-    in_place = keywords.pop("use_self", False)
-    source = snapshot(self._source)
-    source.use_t = self.use_t
-    results = _assemble(source.get_robustcov_results(*args, **keywords), self._conversion)
-    results._previous = self._previous
-    if in_place:
-        self.__dict__ = vars(results)
-    return self if in_place else results
-
-
-class _Refitting:
-    _overrides = {"remove_data": _remove_data, "get_robustcov_results": _get_robustcov_results}
-
-
-def _assemble(source: Results, conversion: Conversion) -> Results:
-    features = {
-        WithImpliedTerms: conversion.implied,
-        Annotated: conversion.implied,
-        Mixed: "random" in conversion.family.parts,
-        LeastSquares: isinstance(source, RegressionResults),
-        SamePredictions: conversion.family.predicts_from_main,
-        Influence: True,
-        _Refitting: True,
-        Inference: isinstance(source, LikelihoodModelResults),
-        _Assembled: True,
-        Converted: True,
-    }
-    results = shallow_copy(source, *(mixin for mixin, applies in features.items() if applies))
-    results._source, results._conversion = source, conversion
-    results.model = model = convert_model(source.model, conversion)
-    for owned, path in ((model, "model"), (model.data, "model.data")):
-        owned._owner, owned._path = results, path
-    with np.errstate(over="ignore", under="ignore"):
-        convert_values(
-            results, source, conversion.family, conversion.factor, conversion.params, conversion.cov
-        )
-    results._params_at_first = results.params.copy()
-    if "constraints" in vars(results):
-        results._defer({"constraints": lambda: _constraints(results)})
-    _require_in_range(results, source)
-    return results
-
-
-def _constraints(results: Results) -> Any:
-    """Write the constraints of ``fit_constrained`` in the converted coefficients."""
-    fitted, matrix = results._source.constraints, results._map
-    left = (
-        fitted.coefs @ np.linalg.pinv(matrix[:, :-1])
-        if results._conversion.implied
-        else (np.linalg.solve(matrix[:, :-1].T, fitted.coefs.T).T)
-    )
-    right = fitted.constants + (left @ matrix[:, -1]).reshape(np.shape(fitted.constants))
-    return type(fitted)(left, right, flat_names(results))
-
-
-def _require_in_range(results: Results, source: Results) -> None:
-    """Refuse a table in which a number has overflowed, or a variance has vanished."""
-    lost = ~np.isfinite(results.params.ravel("F")) & np.isfinite(source.params).all()
-    for name in ("cov_params_default", "normalized_cov_params"):
-        before, after = vars(source).get(name), vars(results).get(name)
-        if before is not None and np.isfinite(before).all():
-            spread = np.sqrt(abs(np.diag(before)))[:, None]
-            with np.errstate(all="ignore"):
-                size = abs(results._conversion.apply(spread))[:, 0]
-            lost |= np.isinf(np.diag(after)) | (size > 1e153) | ((size > 0) & (size < 1e-153))
-    if lost.any():
-        raise out_of_range(flat_names(results)[np.argmax(lost)])
-
-
-def _plain_recipe(recipe: Recipe) -> dict[str, Any]:
-    def plain(constants: Mapping[str, Constants]) -> dict[str, Any]:
-        return {name: (c.center.tolist(), c.scale.tolist()) for name, c in constants.items()}
-
-    standard = recipe.standard
-    return {
-        "given": plain(recipe.given),
-        "standard": None if standard is None else {p: plain(c) for p, c in standard.items()},
-        "by_column": recipe.by_column,
-    }
-
-
-def _read_recipe(plain: dict[str, Any]) -> Recipe:
-    def read(constants: dict[str, Any]) -> dict[str, Constants]:
-        return {name: Constants.of(*pair) for name, pair in constants.items()}
-
-    standard = plain["standard"]
-    return Recipe(
-        read(plain["given"]),
-        None if standard is None else {part: read(each) for part, each in standard.items()},
-        plain["by_column"],
-    )
-
-
 @restorer("converted")
 def _restore(state: dict[str, Any]) -> Results:
     fit = Fit(state["source"])
-    results = fit.converted(fit.conversion(_read_recipe(state["recipe"])))
-    results._previous = state["previous"] and _read_recipe(state["previous"])
-    vars(results).update(state["kept"])
+    fit.recipe = state["previous"] and Recipe.from_plain(state["previous"])
+    results = fit.converted(fit.conversion(Recipe.from_plain(state["recipe"])))
+    results.__dict__.update(state["kept"])
     return results

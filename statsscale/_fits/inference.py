@@ -1,16 +1,19 @@
 """Tests of converted coefficients, computed on the side where the covariance is well scaled."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import patsy
 
 from statsscale._algebra.elimination import reduce_rows
 from statsscale._errors import StatsScaleError
-from statsscale._fits.model import refusing
+from statsscale._fits.conversion import without_trimmed
+from statsscale._fits.copies import plain_class
+from statsscale._fits.implied import refusal
 from statsscale._fits.names import flat_names
 from statsscale._fits.results import Converted
-from statsscale._fits.versions import linear_constraints
 from statsscale._typing import Array, Results
 
 
@@ -19,8 +22,23 @@ def residual_df(results: Results) -> float:
     return float(getattr(results, "df_resid_inference", getattr(results, "df_resid", np.inf)))
 
 
+def linear_constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """Read `hypotheses` as C and d in C b = d, in the syntax of ``f_test`` under either engine."""
+    if isinstance(hypotheses, Mapping) and all(isinstance(key, str) for key in hypotheses):
+        hypotheses = [
+            f"{combination} = {float(value)!r}" for combination, value in hypotheses.items()
+        ]
+    if isinstance(hypotheses, list) and all(isinstance(each, str) for each in hypotheses):
+        hypotheses = ", ".join(hypotheses)
+    if isinstance(hypotheses, str):
+        for name in (name for name in names if f"`{name}`" in hypotheses):
+            hypotheses = hypotheses.replace(f"`{name}`", name)
+    read = patsy.DesignInfo(list(map(str, names))).linear_constraint(hypotheses)
+    return read.coefs, read.constants.ravel()
+
+
 class Inference(Converted):
-    _overrides: Any = {}
+    """For converted results that have a covariance."""
 
     @cached_property
     def _map(self) -> Array:
@@ -29,24 +47,25 @@ class Inference(Converted):
         return self._conversion.apply(np.eye(size, size + 1), ones=np.eye(1, size + 1, size))
 
     @cached_property
-    def _fitted_cov(self) -> Array:
-        self.scale  # noqa: B018  has the source's computed, without its residuals
-        cov = self._source.cov_params()
-        trimmed = np.isnan(np.diag(cov))
-        return np.where(trimmed | trimmed[:, None], 0, cov)
+    def _source_cov(self) -> Array:
+        if not hasattr(self._source, "cov_params_default"):
+            self.scale  # noqa: B018  has the source's computed, without keeping its residuals
+        return self._source.cov_params()
 
-    def _is_own(self, cov: Any) -> bool:
-        """Tell whether `cov`, or else the default covariance, is the converted one."""
-        if cov is None:
-            cov = self._plain_class.cov_params(self)  # type: ignore[attr-defined]
-        own = self._converted_cov
-        with np.errstate(all="ignore"):
-            return np.shape(cov) == own.shape and np.allclose(cov, own, 1e-12, 0, equal_nan=True)
+    @cached_property
+    def _fitted_cov(self) -> Array:
+        return without_trimmed(self._source_cov)
 
     @cached_property
     def _converted_cov(self) -> Array:
-        self.scale  # noqa: B018
-        return self._conversion.cov(self._source.cov_params())
+        return self._conversion.cov(self._source_cov)
+
+    def _is_as_converted(self, cov: Any = None) -> bool:
+        """Tell whether the parameters and `cov`, or else the covariance, are the converted ones."""
+        own, cov = self._converted_cov, self.cov_params() if cov is None else cov
+        with np.errstate(all="ignore"):
+            same = np.shape(cov) == own.shape and np.allclose(cov, own, 1e-12, 0, equal_nan=True)
+        return same and self._has_own_params
 
     def _without_error(self, rows: Array) -> Array:
         """Tell which `rows` involve a coefficient that has no standard error."""
@@ -54,7 +73,14 @@ class Inference(Converted):
 
     def _constraints_as_fitted(self, matrix: Array, values: Array) -> tuple[Array, Array]:
         """Write C b = d in the fitted coefficients: the rows [C d], and the sizes of their sums."""
-        rows, sizes = matrix @ self._map, abs(matrix) @ abs(self._map)
+        if self._without_error(matrix).any():
+            involved = matrix.any(axis=0) & np.isnan(np.diag(self._converted_cov))
+            raise StatsScaleError(
+                f"Cannot test {flat_names(self)[np.argmax(involved)]}: it has no standard error, "
+                "as it was not estimated freely. Leave it out of the hypothesis."
+            )
+        used = matrix.any(axis=0)
+        rows, sizes = matrix[:, used] @ self._map[used], abs(matrix[:, used]) @ abs(self._map[used])
         rows[:, -1] = values - rows[:, -1]
         sizes[:, -1] += abs(values)
         return rows, sizes
@@ -68,8 +94,8 @@ class Inference(Converted):
         other: Any = None,
     ) -> Any:
         plain = np.ndim(r_matrix) == 0 or column is not None or scale is not None
-        if plain or not self._is_own(cov_p):
-            return self._plain_class.cov_params(self, r_matrix, column, scale, cov_p, other)  # type: ignore[attr-defined]
+        if plain or not self._is_as_converted(cov_p):
+            return plain_class(self).cov_params(self, r_matrix, column, scale, cov_p, other)
         sides = [np.asarray(rows) for rows in (r_matrix, r_matrix if other is None else other)]
         left, right = (
             np.where(self._without_error(rows)[..., None], np.nan, rows @ self._map[:, :-1])
@@ -86,25 +112,16 @@ class Inference(Converted):
         *args: Any,
         **keywords: Any,
     ) -> Any:
-        native = self._plain_class.wald_test  # type: ignore[attr-defined]
+        native = plain_class(self).wald_test
         if self._conversion.implied and (cov_p is not None or invcov is not None):
-            refusing("A test with its own covariance, as in anova_lm,")(self)
-        if invcov is not None or not (self._is_intact and self._is_own(cov_p)):
+            raise refusal("A test with its own covariance, as in anova_lm,", self._conversion)
+        if invcov is not None or not self._is_as_converted(cov_p):
             return native(self, r_matrix, cov_p, invcov, use_f, *args, **keywords)
 
         matrix, values = linear_constraints(r_matrix, flat_names(self))
-        self._require_errors(matrix)
         reduced = reduce_rows(*self._constraints_as_fitted(matrix, values))
         # With dependent rows put back as zeros, statsmodels gives its usual warning.
         dropped = len(matrix) - len(reduced.values)
         rows = np.pad(reduced.matrix, [(0, dropped), (0, 0)]), np.pad(reduced.values, (0, dropped))
         use_f = bool(self.use_t) if use_f is None else use_f
         return native(self._source, rows, self._fitted_cov, None, use_f, *args, **keywords)
-
-    def _require_errors(self, matrix: Array) -> None:
-        if self._without_error(matrix).any():
-            involved = matrix.any(axis=0) & np.isnan(np.diag(self._converted_cov))
-            raise StatsScaleError(
-                f"Cannot test {flat_names(self)[np.argmax(involved)]}: it has no standard error, "
-                "as it was not estimated freely. Leave it out of the hypothesis."
-            )

@@ -13,8 +13,8 @@ from statsscale._algebra.target import Target
 from statsscale._engines.arrays import column_design
 from statsscale._errors import StatsScaleError
 from statsscale._fits import rows
-from statsscale._fits.conversion import Recipe
 from statsscale._fits.convert import Fit
+from statsscale._fits.recipe import Recipe
 from statsscale._scale.moments import Weights
 from statsscale._syntax.expression import parse, variable_name, variables_in
 from statsscale._typing import Array, Model
@@ -33,7 +33,7 @@ class Input:
     in_use: Sequence[Constants] = ()
 
     def settled(self, new: Constants) -> Constants:
-        """Prefer constants in use to `new` ones that differ by rounding, which would imply terms."""
+        """Prefer constants in use to `new` ones a rounding error away, which imply terms."""
         for old in self.in_use:
             rounding = 1e-13 * old.scale + 8 * np.finfo(float).eps * abs(old.center)
             if (abs(new.center - old.center) <= rounding).all():
@@ -46,7 +46,7 @@ class Input:
 
 
 def inputs_of(fit: Fit, by_column: bool) -> list[Input]:
-    given = fit.recipe.given
+    given = fit.given
     parts = [p for p in fit.designs if p == "response" or not by_column]
     targets = {p: Target(fit.designs[p], Recipe(given, {}).units(p)) for p in parts}
     found = [each for part in parts for each in atom_inputs(fit.model, part, targets[part])]

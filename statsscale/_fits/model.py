@@ -1,216 +1,63 @@
-"""The model behind converted results: its names, its formula, and its rows on demand."""
+"""The model behind converted results."""
 
-from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, NoReturn
-
-import numpy as np
-import pandas as pd
-from statsmodels.duration.hazard_regression import PHSurvivalTime
+from typing import Any
 
 from statsscale._algebra.formula_text import rewrite
 from statsscale._engines.arrays import ArrayEngine
-from statsscale._errors import StatsScaleError
 from statsscale._fits.conversion import Conversion
-from statsscale._fits.copies import Deferring, shallow_copy
-from statsscale._fits.families import MATRICES, family_of
+from statsscale._fits.copies import Deferring
+from statsscale._fits.implied import NotRefittable
+from statsscale._fits.model_rows import defer_rows, design_rows
 from statsscale._fits.names import rename
 from statsscale._fits.rows import with_units
 from statsscale._fits.snapshot import SPECS, copy_model
 from statsscale._fits.versions import SPEC
 from statsscale._syntax.colons import sides
-from statsscale._typing import Array, Model
-
-Builders = dict[str, Callable[[], Any]]
+from statsscale._typing import Model, Results
 
 
-class OwnedByResults(Deferring):
+class _Owned(Deferring):
     """Is saved as part of the converted results at `_owner`, from which `_path` leads to it."""
 
-    _owner: Any
+    _owner: Results
     _path: str
 
     def __reduce_ex__(self, protocol: Any) -> tuple:
         return attrgetter(self._path), (self._owner,)
 
 
-def refusing(name: str) -> Callable[..., NoReturn]:
-    """Make a method that refuses, as it would treat implied terms as free."""
-
-    def refuse(self: Any, *args: Any, **keywords: Any) -> NoReturn:
-        implied = getattr(self, "_owner", self)._conversion.implied
-        raise StatsScaleError(
-            f"{name} would treat {', '.join(implied)} as free, but the fit only implies "
-            "those terms. Use it on the original fit, or add the terms to the formula."
-        )
-
-    return refuse
-
-
-class NotRefittable:
-    _overrides = {
-        name: refusing(f"model.{name}()")
-        for name in ("fit", "fit_regularized", "fit_constrained", "iterative_fit")
-    }
-
-
-def convert_model(source: Model, conversion: Conversion) -> Model:
-    mixins = (NotRefittable, OwnedByResults) if conversion.implied else (OwnedByResults,)
-    model = copy_model(source, *mixins)
-    del vars(model.data)[SPECS]
+def convert_model(source: Model, conversion: Conversion, owner: Results) -> Model:
+    model = copy_model(source, *[NotRefittable] * bool(conversion.implied), _Owned)
+    for owned, path in ((model, "model"), (model.data, "model.data")):
+        owned._owner, owned._path = owner, path
+    delattr(model.data, SPECS)
     rename(model, source, conversion)
     _describe(model, source, conversion)
-    defer_rows(
-        model, source, conversion.factor, conversion.shift, _design_rows(model, source, conversion)
-    )
+    designs = design_rows(model, source, conversion)
+    defer_rows(model, source, conversion.factor, conversion.shift, designs)
     return model
 
 
 def _describe(model: Model, source: Model, conversion: Conversion) -> None:
-    """Set the formula, the engine's description and the frame."""
-    main, data = conversion.main, model.data
+    """Set the frame, the formula, and the engine's description of the design."""
+    target, data = conversion.main.target, model.data
     if data.const_idx is not None:
-        data.const_idx = main.target.intercept_column
-    if conversion.recipe.given and hasattr(data, "frame"):
-        data._defer({"frame": lambda: with_units(source.data.frame, conversion.recipe.given, True)})
-    if not hasattr(source, "formula"):
-        return
-    if isinstance(main.target.engine, ArrayEngine):  # no formula makes these columns
+        data.const_idx = target.intercept_column
+    if given := conversion.recipe.given:
+        data._defer({"frame": lambda: with_units(source.data.frame, given, raw=True)})
+    if isinstance(target.engine, ArrayEngine):  # no formula makes these columns
         for holder in (model, data):
             for name in ("formula", SPEC):
-                vars(holder).pop(name, None)
+                holder.__dict__.pop(name, None)
         return
-    data._defer(
-        {SPEC: lambda: main.target.engine.spec(main.target), "formula": lambda: model.formula}
-    )
-    model._defer(
-        {SPEC: lambda: getattr(data, SPEC), "formula": lambda: _formula(source, conversion)}
-    )
+    data._defer({SPEC: lambda: target.engine.spec(target), "formula": lambda: model.formula})
+    model._defer({SPEC: lambda: getattr(data, SPEC), "formula": lambda: _text(source, conversion)})
 
 
-def _formula(source: Model, conversion: Conversion) -> str:
-    text = source.formula if isinstance(source.formula, str) else f"{source.endog_names} ~"
-    left, right = sides(text)
+def _text(source: Model, conversion: Conversion) -> str:
+    is_text = isinstance(source.formula, str)
+    left, right = sides(source.formula if is_text else f"{source.endog_names} ~")
     if conversion.response is not None:
         left = rewrite(left, conversion.response)
     return f"{left}~{rewrite(right, conversion.main.steps[0].target)}"
-
-
-def defer_rows(
-    model: Model, source: Model, factor: float, shift: float, builders: Builders
-) -> None:
-    """Arrange for what has a row per observation to be rebuilt when it is asked for."""
-    if factor != 1 or shift != 0:
-        builders = builders | _response_rows(model, source, factor, shift)
-    vars(model).pop("_endex_li", None)  # MixedLM and OLS rebuild these caches themselves
-    for name in ("_wendog_xprod", "_wexog_xprod", "_wexog_x_wendog"):
-        vars(model).pop(name, None)
-
-    def unless_removed(holder: Any, name: str, build: Callable[[], Any]) -> Callable[[], Any]:
-        return lambda: None if source.exog is None or getattr(holder, name) is None else build()
-
-    for target, holder, prefix in ((model, source, ""), (model.data, source.data, "data.")):
-        own = {n.removeprefix(prefix): b for n, b in builders.items() if n.startswith(prefix)}
-        target._defer({name: unless_removed(holder, name, build) for name, build in own.items()})
-
-
-def _like(original: Any, values: Array, names: Any) -> Any:
-    if isinstance(original, pd.DataFrame):
-        table = values.reshape(len(values), -1)
-        return pd.DataFrame(table, original.index, np.atleast_1d(names).tolist(), copy=False)
-    if isinstance(original, pd.Series) and values.size == len(values):
-        return pd.Series(values.ravel(), original.index, name=np.atleast_1d(names)[0])
-    return values
-
-
-def _by_group(model: Model, values: Array) -> list[Array]:
-    return model.group_list(values) if hasattr(model, "group_list") else model.cluster_list(values)
-
-
-def _singular_values(model: Model) -> Array:
-    """The smallest may be lost in the design's rounding error, but is the largest of its inverse."""
-    values = np.linalg.svd(model.wexog, compute_uv=False)
-    if model.rank == len(values) and values[-1] < 1e-8 * values[0]:
-        values[-1] = np.linalg.norm(model.normalized_cov_params, 2) ** -0.5
-        values = np.maximum(values, values[-1])
-    return values
-
-
-def _response_rows(model: Model, source: Model, factor: float, shift: float) -> Builders:
-    def scaled(name: str) -> Callable[[], Any]:
-        return lambda: getattr(source, name) * factor
-
-    if "scale" in vars(source):
-        model.scale = source.scale * np.float64(factor) ** family_of(source).scale_power
-    if vars(source).get("cached_means"):
-        model.cached_means = [(mean * factor + shift,) * 2 for mean, _ in source.cached_means]
-    return {
-        "endog": lambda: source.endog * factor + shift,
-        "data.endog": lambda: model.endog,
-        "data.orig_endog": lambda: _like(source.data.orig_endog, model.endog, model.endog_names),
-        "wendog": lambda: model.whiten(model.endog),
-        "endog_li": lambda: _by_group(model, model.endog),
-        "mu": lambda: source.mu * factor + shift,
-        "offset": scaled("offset"),
-        "_offset_exposure": scaled("_offset_exposure"),
-        "offset_li": lambda: [each * factor for each in source.offset_li],
-    }
-
-
-def _design_rows(model: Model, source: Model, conversion: Conversion) -> Builders:
-    main = conversion.main
-
-    def matrix(part: str) -> Callable[[], Any]:
-        return lambda: conversion.maps[part].converted_matrix(source, part)
-
-    def labelled() -> Any:
-        table = _like(source.data.orig_exog, model.exog, main.target.names)
-        if SPEC in dir(model.data) and hasattr(source.data.orig_exog, "design_info"):
-            table.design_info = getattr(model.data, SPEC)
-        return table
-
-    def inner_model(name: str, part: str) -> Model:
-        inner = shallow_copy(getattr(source, name))
-        inner.data = shallow_copy(inner.data)
-        inner.exog = inner.data.exog = inner.data.orig_exog = getattr(model, MATRICES[part])
-        each = conversion.maps[part]
-        inner.data.xnames = each.target.names + inner.exog_names[len(each.source.names) :]
-        return inner
-
-    def in_groups() -> list[Array]:
-        positions = pd.Series(np.arange(len(model.exog))).groupby(
-            np.asarray(model.groups), sort=False
-        )
-        return [model.exog[at] for _, at in positions if np.std(model.endog[at]) != 0]
-
-    builders: Builders = {MATRICES[part]: matrix(part) for part in conversion.maps}
-    if "random" in conversion.maps and conversion.maps["random"].changes:
-        builders |= {
-            "data.exog_re": lambda: model.exog_re,
-            "exog_re_li": lambda: _by_group(model, model.exog_re),
-            "exog_re2_li": lambda: [x.T @ x for x in model.exog_re_li],
-            "_aex_r": lambda: [model._augment_exog(i) for i in range(model.n_groups)],
-            "_aex_r2": lambda: [x.T @ x for x in model._aex_r],
-        }
-    return builders | {
-        "data.exog": lambda: model.exog,
-        "data.orig_exog": labelled,
-        "wexog": lambda: model.whiten(model.exog),
-        "pinv_wexog": lambda: main.apply(source.pinv_wexog)[0],
-        "normalized_cov_params": lambda: main.apply(main.apply(source.normalized_cov_params)[0].T)[
-            0
-        ],
-        "wexog_singular_values": lambda: _singular_values(model),
-        "exog_Q": lambda: np.linalg.qr(model.wexog)[0],
-        "exog_R": lambda: np.linalg.qr(model.wexog, mode="r"),
-        "effects": lambda: np.linalg.qr(model.wexog)[0].T @ model.wendog,
-        "_tmp_like_exog": lambda: np.empty_like(model.exog),
-        "exog_li": lambda: _by_group(model, model.exog),
-        "model_main": lambda: inner_model("model_main", "main"),
-        "model_infl": lambda: inner_model("model_infl", "inflation"),
-        "_exog_grp": in_groups,
-        "_xy": lambda: list(map(np.dot, model._endog_grp, model._exog_grp)),
-        "surv": lambda: PHSurvivalTime(
-            model.endog, model.status, model.exog, model.strata, model.entry, model.offset
-        ),
-    }

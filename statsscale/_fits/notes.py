@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from statsscale._fits.conversion import Conversion
-from statsscale._fits.copies import shallow_copy
+from statsscale._fits.copies import Overrides, plain_class, shallow_copy
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -19,11 +19,15 @@ _LATEX = {
 }
 
 
-def escape_latex(text: str) -> str:
-    return re.sub(r"[\\~^<>\[&%$#_{}]", lambda m: _LATEX.get(m.group(), "\\" + m.group()), text)
+class Annotated(Overrides):
+    def summary(self: Any, *args: Any, **keywords: Any) -> Any:
+        return _annotate(plain_class(self).summary(self, *args, **keywords), self._conversion)
+
+    def summary2(self: Any, *args: Any, **keywords: Any) -> Any:
+        return _annotate(plain_class(self).summary2(self, *args, **keywords), self._conversion)
 
 
-def _notes(conversion: Conversion) -> list[str]:
+def _annotate(summary: Any, conversion: Conversion) -> Any:
     notes = [
         f"Implied by the change of units, not estimated freely: {', '.join(conversion.implied)}. "
         "The covariance is singular, and the degrees of freedom are those of the original fit."
@@ -33,43 +37,34 @@ def _notes(conversion: Conversion) -> list[str]:
             "The constant has no standard error: it holds the centre of the response, which the "
             "fit took as known."
         )
-    return notes
+    summary = shallow_copy(summary, _EscapedNotes)
+    if isinstance(summary.extra_txt, list):  # this kind of summary wraps its own text
+        summary.extra_txt += notes
+    else:
+        notes = [line for note in notes for line in textwrap.wrap(note, 78)]
+        summary.extra_txt = "\n".join(filter(None, [summary.extra_txt, *notes]))
+    summary._notes = notes
+    return summary
 
 
-def _escaping(name: str, escape: Callable[[str], str]) -> Callable[..., str]:
-    def render(self: Any, *args: Any, **keywords: Any) -> str:
-        def escaped(text: str) -> str:
-            return "\n".join(escape(s) if s in self._notes else s for s in text.split("\n"))
+class _EscapedNotes(Overrides):
+    """statsmodels writes notes as they are, and ours hold the user's names."""
 
-        twin, text = shallow_copy(self), self.extra_txt
-        twin.extra_txt = escaped(text) if isinstance(text, str) else list(map(escaped, text))
-        return str(getattr(self._plain_class, name)(twin, *args, **keywords))
+    def as_html(self: Any) -> str:
+        return str(plain_class(self).as_html(_escaped(self, html.escape)))
 
-    return render
+    def as_latex(self: Any, *args: Any, **keywords: Any) -> str:
+        return str(plain_class(self).as_latex(_escaped(self, _escape_latex), *args, **keywords))
 
 
-class _EscapedNotes:
-    _overrides = {
-        "as_html": _escaping("as_html", html.escape),
-        "as_latex": _escaping("as_latex", escape_latex),
-    }
+def _escaped(summary: Any, escape: Callable[[str], str]) -> Any:
+    def rewrite(text: str) -> str:
+        return "\n".join(escape(s) if s in summary._notes else s for s in text.split("\n"))
+
+    twin, text = shallow_copy(summary), summary.extra_txt
+    twin.extra_txt = rewrite(text) if isinstance(text, str) else list(map(rewrite, text))
+    return twin
 
 
-def _annotating(name: str) -> Callable[..., Any]:
-    def method(self: Any, *args: Any, **keywords: Any) -> Any:
-        summary = shallow_copy(
-            getattr(self._plain_class, name)(self, *args, **keywords), _EscapedNotes
-        )
-        summary._notes = _notes(self._conversion)
-        if isinstance(summary.extra_txt, list):  # this kind of summary wraps its own text
-            summary.extra_txt += summary._notes
-        else:
-            summary._notes = [line for note in summary._notes for line in textwrap.wrap(note, 78)]
-            summary.extra_txt = "\n".join(filter(None, [summary.extra_txt, *summary._notes]))
-        return summary
-
-    return method
-
-
-class Annotated:
-    _overrides = {name: _annotating(name) for name in ("summary", "summary2")}
+def _escape_latex(text: str) -> str:
+    return re.sub(r"[\\~^<>\[&%$#_{}]", lambda m: _LATEX.get(m.group(), "\\" + m.group()), text)

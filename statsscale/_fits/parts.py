@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 
 from statsscale._algebra.design import Design, Factor
@@ -13,9 +14,9 @@ from statsscale._engines.arrays import column_design
 from statsscale._engines.patsy_design import response_info
 from statsscale._errors import StatsScaleError
 from statsscale._fits.families import family_of
-from statsscale._fits.recovery import recover_spec
+from statsscale._fits.recovery import numbered_precision, recover_spec
 from statsscale._fits.rows import fitted_matrix
-from statsscale._fits.snapshot import SPECS, as_pandas, column_dtypes
+from statsscale._fits.snapshot import SPECS, column_dtypes
 from statsscale._fits.versions import SPEC
 from statsscale._syntax.expression import SCALING_NAMES, is_scaling_call, key, parse
 from statsscale._typing import Model
@@ -25,11 +26,12 @@ SCALING_CALL = re.compile(rf"(?<!\w)(?:{'|'.join(SCALING_NAMES)})\(")
 
 def read_parts(model: Model) -> dict[str, Design]:
     """Describe the designs of a snapshot's `model`, keeping on it what had to be recovered."""
-    designs = {}
+    designs, dtypes = {}, column_dtypes(model)
+    vars(model.data)[SPECS].update(known_specs(model.data))
     for part in family_of(model).parts:
         if names := column_names(model, part):
-            designs[part] = _read_part(model, part, names)
-    if (response := _read_response(model)) is not None:
+            designs[part] = _read_part(model, part, names, dtypes)
+    if (response := _read_response(model, dtypes)) is not None:
         designs["response"] = response
     for design in designs.values():
         refuse_unknown_scaling(design)
@@ -37,7 +39,7 @@ def read_parts(model: Model) -> dict[str, Design]:
 
 
 def main_spec(model: Model) -> Any:
-    found = (vars(model).get(SPEC), vars(model.data).get(SPEC), known_specs(model.data).get("main"))
+    found = (vars(model).get(SPEC), vars(model.data).get(SPEC), vars(model.data)[SPECS].get("main"))
     return next((spec for spec in found if spec is not None), None)
 
 
@@ -45,14 +47,20 @@ def known_specs(data: Any) -> dict[str, Any]:
     """Gather the descriptions that are only attached to matrices, which lose them easily."""
     specs = {"response": spec_of(data.orig_endog)}
     if (spec := vars(data).get(SPEC)) is None:
-        specs["main"] = spec_of(data.orig_exog)
+        attached = spec_of(data.orig_exog)
+        if attached and list(attached.column_names) == list(data._get_names(data.orig_exog)):
+            specs["main"] = attached
     elif specs["response"] is None and isinstance(spec, patsy.DesignInfo):
-        specs["response"] = response_info(spec, vars(data)["_cache"].get("ynames") or _yname(data))
+        specs["response"] = response_info(spec, _response_name(data))
     return {part: s for part, s in specs.items() if s is not None} | vars(data).get(SPECS, {})
 
 
-def _yname(data: Any) -> Any:
-    return next(iter(getattr(data.orig_endog, "columns", ())), None)
+def _response_name(data: Any) -> Any:
+    """Name the response as it was fitted, whatever the user has called it since."""
+    if isinstance(data.orig_endog, pd.DataFrame):
+        names = list(data.orig_endog.columns)
+        return names if len(names) > 1 else names[0]
+    return data.ynames
 
 
 def column_names(model: Model, part: str) -> list[Any]:
@@ -70,14 +78,13 @@ def column_names(model: Model, part: str) -> list[Any]:
             return list(names[start : start + (*np.shape(matrix), 1)[1]])
     if (spec := main_spec(model)) is not None:
         return list(names[start : start + len(spec.column_names)])
-    if len(family_of(model).parts) > 1 or getattr(model, "k_extra", 0):
+    if len(family_of(model).parts) > 1 or vars(model).get("k_extra"):
         raise StatsScaleError("This fit's data were removed. Convert it before remove_data().")
     return list(names)
 
 
-def _read_part(model: Model, part: str, names: Sequence[Any]) -> Design:
+def _read_part(model: Model, part: str, names: Sequence[Any], dtypes: Any) -> Design:
     specs = vars(model.data)[SPECS]
-    specs.update(known_specs(model.data))
     if part != "main" and part not in specs:
         specs[part] = _attached_spec(model, part) or recover_spec(
             model, part, names, main_spec(model)
@@ -85,7 +92,7 @@ def _read_part(model: Model, part: str, names: Sequence[Any]) -> Design:
     spec = main_spec(model) if part == "main" else specs[part]
     if spec is None:
         return _column_design(model, part, names)
-    design = read_design(spec, column_dtypes(model))
+    design = read_design(spec, dtypes)
     if len(design.names) != len(names):
         raise StatsScaleError(
             "Cannot convert this fit: columns were dropped from within a term of its formula. "
@@ -115,34 +122,13 @@ def _column_design(model: Model, part: str, names: Sequence[Any]) -> Design:
     elif matrix is not None and intercept is not None and matrix[0, intercept] != 1:
         intercept = None
     if part == "precision" and names[0] == "1" and hasattr(model, "formula"):
-        return _numbered_precision(model, intercept)
+        return numbered_precision(model, intercept)
     return column_design(names, intercept)
 
 
-def _numbered_precision(model: Model, intercept: int | None) -> Design:
-    """Identify the columns of a precision formula, of which statsmodels keeps only numbers."""
-    frame = as_pandas(model.data.frame).select_dtypes("number")
-    names, indicators = [], {}
-    for j, column in enumerate(model.exog_precision.T):
-        same = [name for name, values in frame.items() if np.array_equal(values, column)]
-        if np.isin(column, (-1, 0, 1)).all() and not same:
-            same = [f"precision-{j + 1}"]
-            indicators[same[0]] = "bool"
-        if not same:
-            raise StatsScaleError(
-                f"Cannot convert precision-{j + 1}: statsmodels kept neither the precision formula "
-                "nor its constants, so its units are unknown. Pass exog_precision as a DataFrame "
-                "from patsy.dmatrix(..., return_type='dataframe')."
-            )
-        names.append(same[0] if j != intercept else "Intercept")
-    design = column_design(names, intercept)
-    design.engine.dtypes = indicators
-    return design
-
-
-def _read_response(model: Model) -> Design | None:
-    specs, spec, dtypes = vars(model.data)[SPECS], main_spec(model), column_dtypes(model)
-    name = model.endog_names
+def _read_response(model: Model, dtypes: Any) -> Design | None:
+    specs, spec = vars(model.data)[SPECS], main_spec(model)
+    name = _response_name(model.data)
     if isinstance(name, list):
         if family_of(model).is_linear(model) or any(SCALING_CALL.search(str(n)) for n in name):
             raise StatsScaleError(
@@ -160,7 +146,7 @@ def _read_response(model: Model) -> Design | None:
     if specs.get("response") is None:
         return _column_design(model, "response", [name])
     design = read_design(specs["response"], dtypes)
-    return design if design.names == [name] else None
+    return design if len(design.names) == 1 else None
 
 
 def refuse_unknown_scaling(design: Design) -> None:

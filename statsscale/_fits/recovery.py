@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 import patsy
 
+from statsscale._algebra.design import Design
 from statsscale._engines import read_design, spec_of
+from statsscale._engines.arrays import column_design
 from statsscale._engines.patsy_factor import model_description
+from statsscale._errors import StatsScaleError
 from statsscale._fits.rows import agree, fitted_matrix, kept_rows, numbered_frame
+from statsscale._fits.snapshot import as_pandas
 from statsscale._scale.transform import scale
 from statsscale._syntax.colons import tokens
 from statsscale._typing import Model
@@ -27,7 +31,7 @@ def recover_spec(model: Model, part: str, names: Sequence[Any], main: Any) -> An
     if any(term.isdigit() for term, one in zip(terms, ones, strict=True) if not one):
         return None
     text = " + ".join(dict.fromkeys(["1" if ones.any() else "0", *terms]))
-    caller = {"np": np, **getattr(read_design(main).engine, "names", {})}
+    caller = {"np": np, **getattr(read_design(main).engine, "names", {})}  # formulaic keeps none
     for ours in (True, False):
         try:
             built = build(
@@ -51,6 +55,27 @@ def build(text: str, frame: Any, names: Mapping[str, Any], with_patsy: bool, our
 
     context = {**others, "scale": scale} if ours else others
     return FormulaManager("formulaic").get_matrices(str(text), frame, eval_env=context)
+
+
+def numbered_precision(model: Model, intercept: int | None) -> Design:
+    """Identify the columns of a precision formula, of which statsmodels keeps only numbers."""
+    frame = as_pandas(model.data.frame).select_dtypes("number")
+    names, indicators = [], {}
+    for j, column in enumerate(model.exog_precision.T):
+        same = [name for name, values in frame.items() if np.array_equal(values, column)]
+        if np.isin(column, (-1, 0, 1)).all() and not same:
+            same = [f"precision-{j + 1}"]
+            indicators[same[0]] = "bool"
+        if not same:
+            raise StatsScaleError(
+                f"Cannot convert precision-{j + 1}: statsmodels kept neither the precision formula "
+                "nor its constants, so its units are unknown. Pass exog_precision as a DataFrame "
+                "from patsy.dmatrix(..., return_type='dataframe')."
+            )
+        names.append(same[0] if j != intercept else "Intercept")
+    design = column_design(names, intercept)
+    design.engine.dtypes = indicators
+    return design
 
 
 def _term(column: str) -> str:

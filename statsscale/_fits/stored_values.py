@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from statsscale._fits.copies import shallow_copy
-from statsscale._fits.families import Family
+from statsscale._fits.families import family_of
+from statsscale._fits.names import flat_names
 from statsscale._typing import Array, Results
 
 _COVARIANCES = ("cov_params_default", "cov_robust", "cov_naive", "cov_robust_bc")
@@ -20,13 +20,12 @@ def is_left_behind(name: str) -> bool:
 def convert_values(
     results: Results,
     source: Results,
-    family: Family,
     factor: float,
     params: Callable[[Array], Array],
     cov: Callable[[Array], Array],
 ) -> None:
     """Fill in `results`, a copy of `source` whose response is `factor` times as large."""
-    held, model = vars(results), results.model
+    held, model, family = results.__dict__, results.model, family_of(source.model)
     for name in list(filter(is_left_behind, held)):
         del held[name]
     held["_cache"] = {}
@@ -38,7 +37,7 @@ def convert_values(
     if held.get("normalized_cov_params") is not None:
         root = factor ** (family.cov_power / 2)
         results.normalized_cov_params = cov(source.normalized_cov_params) / root / root
-    powers = {"scale": family.scale_power, "sparsity": 1, "bandwidth": 1, "cov_re": 2, "vcomp": 2}
+    powers = {"scale": family.scale_power, "sparsity": 1, "bandwidth": 1, "vcomp": 2}
     for name, power in powers.items():
         if name in held and factor != 1:
             held[name] = held[name] * np.float64(factor) ** power
@@ -64,7 +63,7 @@ def convert_values(
     for name in {"K", "k_fe", "cov_struct"} & held.keys():
         held[name] = getattr(model, name)
     if "params_object" in held:
-        _unpack_mixed(results)
+        _unpack_mixed(results, source, factor, params)
 
     results._defer(
         {
@@ -72,18 +71,33 @@ def convert_values(
             "_endog": lambda: model.endog,
             "exog": lambda: model.exog,
             "het_scale": lambda: source.het_scale * factor**2,
+            "constraints": lambda: _constraints(source.constraints, params, source, results),
         }
     )
     if held.get("_wexog_singular_values") is not None:
         results._defer({"_wexog_singular_values": lambda: model.wexog_singular_values})
 
 
-def _unpack_mixed(results: Results) -> None:
-    packed = shallow_copy(results.params_object)
-    results.params_object = packed.from_packed(
-        results.params, results.k_fe, results.k_re, use_sqrt=False, has_fe=True
-    )
+def _constraints(fitted: Any, convert: Callable, source: Results, results: Results) -> Any:
+    """Write the constraints of ``fit_constrained`` in the converted coefficients."""
+    offset = convert(np.zeros(len(source.params)))
+    matrix = np.array([convert(unit) - offset for unit in np.eye(len(source.params))])
+    sizes = abs(matrix).max(axis=0, initial=1e-300)
+    left = np.linalg.lstsq(matrix / sizes, fitted.coefs.T, rcond=1e-15)[0].T / sizes
+    right = fitted.constants + (left @ offset).reshape(np.shape(fitted.constants))
+    return type(fitted)(left, right, flat_names(results))
+
+
+def _unpack_mixed(results: Results, source: Results, factor: float, convert: Callable) -> None:
+    def unpacked(params: Array) -> Any:
+        sizes = results.k_fe, results.k_re
+        return source.params_object.from_packed(params, *sizes, use_sqrt=False, has_fe=True)
+
+    results.params_object = unpacked(results.params)
     results.fe_params = results.params_object.fe_params
     results.cov_re_unscaled = results.params_object.cov_re
-    results.cov_re = results.scale * results.cov_re_unscaled
+    with_cov_re = source.params.copy()
+    triangle = np.asarray(source.cov_re)[np.tril_indices(source.k_re)]
+    with_cov_re[source.k_fe : source.k_fe + source.k_re2] = triangle
+    results.cov_re = unpacked(convert(with_cov_re)).cov_re * factor**2
     results.hist = None

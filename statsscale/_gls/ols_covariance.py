@@ -5,7 +5,8 @@ import pandas as pd
 from statsmodels.regression.linear_model import GLS, GLSAR, WLS
 
 from statsscale._errors import StatsScaleError
-from statsscale._fits.snapshot import unwrap
+from statsscale._fits.results import Converted
+from statsscale._fits.snapshot import snapshot, unwrap
 from statsscale._typing import Results
 
 
@@ -35,7 +36,7 @@ def ols_covariance(results: Results) -> pd.DataFrame:
     True
     """
     inner = unwrap(results)
-    fitted = getattr(inner, "_source", inner)  # the design that was fitted is better conditioned
+    fitted = inner._source if isinstance(inner, Converted) else snapshot(inner)
     model = fitted.model
     if not isinstance(model, GLS | WLS) or isinstance(model, GLSAR):
         raise StatsScaleError(
@@ -58,4 +59,6 @@ def ols_covariance(results: Results) -> pd.DataFrame:
         spread = sigma @ solver if sigma.ndim == 2 else sigma[:, None] * solver
     cov = fitted.scale * (solver.T @ spread)
     names = inner.model.exog_names
-    return pd.DataFrame(cov if fitted is inner else inner._conversion.cov(cov), names, names)
+    return pd.DataFrame(
+        inner._conversion.cov(cov) if isinstance(inner, Converted) else cov, names, names
+    )

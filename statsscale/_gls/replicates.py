@@ -82,6 +82,7 @@ class _Replicates(ErrorStructure):
                 )
         structured = as_subclass(model, ReplicatesGLS)
         structured.replicate_groups = group
+        structured._data_attr.append("replicate_groups")
         structured.sigma, structured.cholsigmainv = variance, variance**-0.5
         structured.initialize()
         return structured

@@ -13,9 +13,9 @@ from statsscale._algebra.forms import atoms
 from statsscale._algebra.target import Target
 from statsscale._algebra.units import Units
 from statsscale._errors import StatsScaleError
-from statsscale._fits.conversion import Recipe
 from statsscale._fits.convert import Fit
 from statsscale._fits.inputs import atom_inputs
+from statsscale._fits.recipe import Recipe
 from statsscale._from_formula import caller_names
 from statsscale._questions.plots import plot_correlations
 from statsscale._syntax.colons import sides
@@ -72,7 +72,7 @@ class ScalingComparison(Tables):
         self.fits = {"raw": api.ols(formula, data, eval_env=names).fit()}
         raw = Fit(self.fits["raw"])
         design, engine = raw.designs["main"], raw.designs["main"].engine
-        self._columns = {"raw": list(range(len(design.names)))}
+        self._columns: dict[str, Any] = {"raw": list(range(len(design.names)))}
         self._implied: dict[str, list[str]] = {}
         for way, terms in _scaled_terms(raw).items():
             listed = [":".join(map(engine.in_formula, codes)) or "1" for codes in terms]

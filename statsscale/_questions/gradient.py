@@ -6,7 +6,6 @@ that hold the variable inside a function need a numerical one.
 """
 
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -108,14 +107,11 @@ class Gradient:
             if coded:
                 alone = Design([Term(coded, [Block(coded, block.codings)])], design.engine)
                 contrasts = rows.evaluate(alone, points)
-            choices = [[slice(None)] if f in coded else range(len(f.labels)) for f in block.factors]
-            for choice in product(*choices):
+            for chosen, columns in block.strips(design.columns[block]):
                 numeric = poly.multiply(
-                    units.fitted(self.target.forms[f], j, value_of=value_of)
-                    for f, j in zip(block.factors, choice, strict=True)
-                    if isinstance(j, int)
+                    units.fitted(self.target.forms[factor], j, value_of=value_of)
+                    for factor, j in chosen.items()
                 )
-                columns = design.columns[block][choice].ravel(order="F")
                 gradient[:, columns] = contrasts * numeric[_STEP][:, None]
         return gradient
 
@@ -148,7 +144,7 @@ class Gradient:
         observed, x = self.observed(self.variable), points[self.variable].to_numpy(float)
         spread = float(observed.std())
         stacked = pd.concat([points] * 5, ignore_index=True)
-        derivative, pending = 0.0, True
+        derivative, pending = np.zeros(1), np.True_
         for exponent in (-10, -16, -22):
             step = 2.0 ** (np.round(np.log2(spread)) + exponent)
             # At the ends of the data a spline is defined on one side only, so look inwards.
@@ -165,7 +161,7 @@ class Gradient:
             derivative = np.where(pending & smooth, estimate, derivative)
             pending = pending & ~smooth
             if not np.any(pending):
-                return np.asarray(derivative)
+                return derivative
         raise self.refusal(self.atoms[key].code, "it has a kink or a jump at some of these values")
 
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 import scipy.stats
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.regression.linear_model import GLS, WLS
 
 from statsscale._algebra.elimination import Reduced, reduce_rows
 from statsscale._errors import StatsScaleError
-from statsscale._fits.inference import Inference, residual_df
+from statsscale._fits.inference import Inference, linear_constraints, residual_df
 from statsscale._fits.names import flat_names
 from statsscale._fits.snapshot import snapshot, unwrap
-from statsscale._fits.versions import linear_constraints
 from statsscale._questions.restricted import combination, fit_restricted
 from statsscale._tables import Summary, Tables
 from statsscale._typing import Array, Results
@@ -73,11 +73,8 @@ class HypothesisTest(Tables):
             )
         names = flat_names(results)
         self._readable = reduce_rows(_read(hypotheses, names), readable=True)
-        self._is_converted = (
-            isinstance(results, Inference) and results._is_intact and results._is_own(None)
-        )
+        self._is_converted = isinstance(results, Inference) and results._is_as_converted()
         if self._is_converted:
-            results._require_errors(self._readable.matrix)
             rows = results._constraints_as_fitted(*self._readable[:2])
             fitted, cov = results._source, results._fitted_cov
         else:
@@ -150,10 +147,10 @@ class HypothesisTest(Tables):
 
 def _read(hypotheses: Any, names: list[str]) -> Array:
     try:
-        rows = np.column_stack(linear_constraints(hypotheses, list(map(str, names))))
+        rows = np.column_stack(linear_constraints(hypotheses, names))
         if rows.shape[1] != len(names) + 1 or not np.isfinite(rows).all():
             raise ValueError("each row needs a finite number for each coefficient")
-    except Exception as error:  # each engine's parser has errors of its own
+    except (patsy.PatsyError, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise StatsScaleError(
             f"Cannot read the hypotheses {hypotheses!r}: {cause}. Write them in the coefficients' "
@@ -192,7 +189,7 @@ def _require_estimable(results: Results, matrix: Array, constraints: list[str]) 
     triangle = np.linalg.qr(model.exog, mode="r")
     _, singular, rotation = np.linalg.svd(triangle)
     rank = getattr(model, "rank", None) or (singular > singular[0] * 1e-13).sum()
-    start, width = getattr(model, "k_inflate", 0), triangle.shape[1]
+    start, width = getattr(model, "k_inflate", 0), model.exog.shape[1]
     repeats = results.params.shape[1] if results.params.ndim == 2 else 1
     blocks = matrix[:, start : start + width * repeats].reshape(len(matrix), repeats, width)
     leak = np.linalg.norm(blocks @ rotation[rank:].T, axis=(1, 2))

@@ -8,6 +8,7 @@ from statsmodels.regression.linear_model import GLS, OLS
 
 from statsscale._algebra.elimination import Reduced
 from statsscale._errors import StatsScaleError
+from statsscale._fits.copies import plain_class
 from statsscale._gls.replicates import ReplicatesGLS
 from statsscale._gls.structure import as_subclass
 from statsscale._typing import Model, Results
@@ -41,7 +42,7 @@ def fit_restricted(model: Model, constraints: Reduced, response: str) -> Results
         pd.Series(model.endog - model.exog[:, pivots] @ values, rows, name=response),
         pd.DataFrame(model.exog @ basis, rows, columns),
     )
-    kind = getattr(model, "_plain_class", type(model))
+    kind = plain_class(model)
     restricted = as_subclass(plain, GLS if kind is ReplicatesGLS else kind)
     for name in ("weights", "sigma", "cholsigmainv", "rho", "order", "_init_keys"):
         if hasattr(model, name):

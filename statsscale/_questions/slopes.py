@@ -12,10 +12,9 @@ from statsmodels.base.model import LikelihoodModelResults
 
 from statsscale._algebra.target import grouping
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.conversion import Recipe
 from statsscale._fits.convert import Fit
-from statsscale._fits.families import require_equivariance
 from statsscale._fits.inference import residual_df
+from statsscale._fits.recipe import Recipe
 from statsscale._questions.gradient import Gradient, variables_of
 from statsscale._syntax.expression import variables_in
 from statsscale._typing import Results
@@ -67,9 +66,7 @@ class Slope:
         self.fit = fit = Fit(results)
         if not isinstance(fit.source, LikelihoodModelResults):
             raise StatsScaleError("This fit has no covariance for a slope. Use an unpenalised fit.")
-        self.conversion = fit.conversion(Recipe(fit.recipe.given))
-        if self.conversion.response is not None:
-            require_equivariance(fit.model, fit.model.endog_names)
+        self.conversion = fit.conversion(Recipe(fit.given))
         self.variable = str(variable)
         self.gradient = Gradient(fit.model, self.conversion.main.steps[0].target, self.variable)
 
@@ -91,7 +88,7 @@ class Slope:
         flags = {
             atom.label: (False, True) for atom in gradient.atoms.values() if is_boolean(atom.core)
         }
-        return flags | coded
+        return {**flags, **coded}
 
     def default_values(self, name: str) -> Sequence[Any]:
         if name in self.levels:

@@ -67,7 +67,7 @@ def _numbers(x: Any, name: Hashable, term: str | None) -> Array:
     if isinstance(dtype, pd.api.extensions.ExtensionDtype) and dtype.kind in "fiub":
         return x.to_numpy(dtype=float, na_value=np.nan)
     if isinstance(x, np.ma.MaskedArray) and x.dtype.kind in "fiub":
-        return x.astype(float).filled(np.nan)
+        return np.ma.filled(x.astype(float), np.nan)
 
     values = np.asarray(x)
     if values.dtype.kind in "fiub":

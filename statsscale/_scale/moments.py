@@ -11,7 +11,7 @@ import numpy as np
 
 from statsscale._typing import Array
 
-_BLOCK_SIZE = 32_768
+_BLOCK_SIZE = 65_536
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _moments_about(anchor: Array, x: Array, weights: Weights | None, unit: Array
             weighted = gaps * weights.total[rows]
             total = weighted.sum(axis=1)
         first += total
-        second += np.einsum("ij,ij->i", weighted, gaps)
+        second += (weighted[:, None, :] @ gaps[:, :, None]).ravel()
 
     divisor = np.where(weight > 0, weight, 1)
     offset = first / divisor
