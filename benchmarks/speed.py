@@ -61,9 +61,14 @@ def race_scale(size: int) -> None:
 
 
 def race_unscale(work: str, target: float, data: pd.DataFrame, raw: str, scaled: str) -> None:
-    fit = smf.ols(scaled, data).fit()  # nothing is cached on it, so each run sums the residuals
+    """statsmodels sums a fit's residuals when its table is first read; until then, we must."""
+    unread, read = (smf.ols(scaled, data).fit() for _ in range(2))
+    table(read)
     refit = in_each_engine("refit", lambda: table(plain.ols(raw, data).fit()))
-    race(f"`unscale` and table, {work}", target, lambda: table(ss.unscale(fit)), refit)
+    fits = {"": unread} | ({", scaled table read before": read} if len(data) > 100_000 else {})
+    for state, fit in fits.items():
+        label = f"`unscale` and table, {work}{state}"
+        race(label, target, lambda fit=fit: table(ss.unscale(fit)), refit)
 
 
 def race_standardized(data: pd.DataFrame) -> None:
