@@ -1,22 +1,24 @@
 """Timing several ways of doing one job, side by side."""
 
-import gc
 import time
+import timeit
 from collections.abc import Callable
 
 
 def best_times(ways: dict[str, Callable], budget: float = 2.0) -> dict[str, float]:
-    """Run the ways in turn, 3 times or until `budget` seconds have passed, and keep each best."""
-    best, start = dict.fromkeys(ways, float("inf")), time.perf_counter()
-    for turn in range(200):
-        if turn >= 3 and time.perf_counter() - start > budget:
-            break
+    """Give each way 3 turns, or more within `budget` seconds, and keep its best time.
+
+    A turn repeats a way for 50 ms, so that none pays for the memory that another has just freed.
+    """
+    times, start, turns = {name: [] for name in ways}, time.perf_counter(), 0
+    while turns < 3 or time.perf_counter() - start < budget:
+        turns += 1
         for name, way in ways.items():
-            gc.collect(0)
-            before = time.perf_counter()
-            way()
-            best[name] = min(best[name], time.perf_counter() - before)
-    return best
+            turn = []
+            while sum(turn) < 0.05:
+                turn.append(timeit.timeit(way, number=1))
+            times[name] += turn
+    return {name: min(each) for name, each in times.items()}
 
 
 def race(work: str, target: float, ours: Callable, peers: dict[str, Callable]) -> None:

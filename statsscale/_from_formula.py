@@ -11,10 +11,11 @@ import pandas as pd
 import patsy
 
 from statsscale._engines import spec_of
+from statsscale._engines.patsy_factor import remember_levels
 from statsscale._errors import StatsScaleError
 from statsscale._fits.recovery import build
 from statsscale._fits.snapshot import SPECS
-from statsscale._fits.versions import eval_env, uses_formulaic
+from statsscale._fits.versions import SPEC, eval_env, uses_formulaic
 from statsscale._formula import formula
 from statsscale._frames import for_engine, restore_frame
 from statsscale._gls.structure import ErrorStructure
@@ -79,6 +80,8 @@ def _build(
     model = from_formula(*call.args, **call.kwargs)
     if arguments["data"] is not data:
         restore_frame(model, data)
+    if isinstance(spec := vars(model.data).get(SPEC), patsy.DesignInfo):
+        remember_levels(spec)
     vars(model.data)[SPECS] = specs = {}
     if arguments.get("re_formula") not in (None, "1"):  # statsmodels keeps no description of it
         built = build(arguments["re_formula"], model.data.frame, used, not uses_formulaic(), True)

@@ -51,6 +51,7 @@ class Target:
         self.polynomials: dict[Factor, list[poly.Polynomial]] = {}
         self.spellings: dict[Factor, str] = {}
         self.booleans: dict[str, Factor] = {}
+        self._with_top: dict[poly.Monomial, list[Factor]] = {}
         self._homes: dict[str, tuple[Atom, Factor]] = {}
         for factor in source.factors:
             if factor.levels is not None:
@@ -73,8 +74,8 @@ class Target:
         self.design = self.engine.arrange(terms)
 
     @cached_property
-    def changed(self) -> list[Factor]:
-        return [factor for factor, form in self.forms.items() if self.units.changes(form)]
+    def changed(self) -> dict[Factor, Form]:
+        return {factor: form for factor, form in self.forms.items() if self.units.changes(form)}
 
     def fitted_columns(self, stand: Stand) -> dict[Factor, list[poly.Polynomial]]:
         """Write the columns of each numeric source factor in the target's atoms."""
@@ -121,7 +122,7 @@ class Target:
             new = factor
             if factor in self.changed:
                 new = self._numeric(partial(self.units.code, piece, factor.code), piece, factor)
-            self.polynomials[new] = columns
+            self._register(new, columns)
             rewritten.append(new)
         return tuple(rewritten)
 
@@ -211,8 +212,8 @@ class Target:
         columns: list[poly.Polynomial] = [
             {(((name, j), exponent),): 1} for j in range(len(home.labels))
         ]
-        for factor, known in self.polynomials.items():
-            if known == columns:
+        for factor in self._with_top.get(poly.leading(columns[0]), ()):
+            if self.polynomials[factor] == columns:
                 return factor
 
         def write(spelled: bool) -> str:
@@ -222,8 +223,12 @@ class Target:
             return f"I({code})" if exponent == 1 else f"I(({code}) ** {exponent})"
 
         factor = self._numeric(write, atom, home)
-        self.polynomials[factor] = columns
+        self._register(factor, columns)
         return factor
+
+    def _register(self, factor: Factor, columns: list[poly.Polynomial]) -> None:
+        self.polynomials[factor] = columns
+        self._with_top.setdefault(poly.leading(columns[0]), []).append(factor)
 
     def _refuse_too_many(self, added: dict[Term, list[Factors]]) -> None:
         total = 0

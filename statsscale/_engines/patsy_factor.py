@@ -48,21 +48,36 @@ class ScaleFactor(patsy.EvalFactor):
     def eval(self, memorize_state: dict, data: Any) -> Any:
         floats = {n: _floats(data[n]) for n in memorize_state.get("floats", ()) if n in data}
         value = super().eval(memorize_state, ChainMap(floats, data) if floats else data)
-        boxed = isinstance(value, _CategoricalBox)
-        column = _without_na(value.data if boxed else value, categorical=boxed)
-        is_categorical = isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
-        if not is_categorical:
-            memorize_state.setdefault("levels", None)  # patsy learns them from the values
-        elif not (boxed and value.levels is not None):
-            levels = tuple(column.dtype.categories)
-            if memorize_state.setdefault("levels", levels) != levels:
-                # In a box, patsy matches the levels by value.
-                return _CategoricalBox(column, value.contrast if boxed else None, None)
-            if boxed:  # out of its box, patsy reads the codes instead of looking up each row
-                column = pd.Categorical(column, copy=True)
-                column.contrast = value.contrast
-            return column
-        return _CategoricalBox(column, value.contrast, value.levels) if boxed else column
+        if not isinstance(value, _CategoricalBox):
+            return _coded(_without_na(value, categorical=False), None, memorize_state)
+        column = _without_na(value.data, categorical=True)
+        if value.levels is None and isinstance(column, pd.Series):
+            return _coded(column, value, memorize_state)
+        return _CategoricalBox(column, value.contrast, value.levels)
+
+
+def _coded(column: Any, box: _CategoricalBox | None, state: dict) -> Any:
+    """Hand over a factor as a Categorical with its fitted levels, where those are known.
+
+    patsy reads the codes of that, looks up anything else row by row, and refuses other levels.
+    """
+    contrast, dtype = box and box.contrast, getattr(column, "dtype", None)
+    is_categorical = isinstance(dtype, pd.CategoricalDtype)
+    levels = state.setdefault("levels", tuple(column.dtype.categories) if is_categorical else None)
+    if levels is not None and (is_categorical or dtype == np.dtype(object)):
+        codes, found = pd.factorize(column)
+        position = {level: i for i, level in enumerate(levels)}
+        if all(value in position for value in found):
+            recoded = np.array([*(position[value] for value in found), -1])[codes]
+            coded = pd.Categorical.from_codes(recoded, pd.Index(levels, object, tupleize_cols=False))
+            coded.contrast = contrast
+            return coded
+    return _CategoricalBox(column, contrast, None) if box or is_categorical else column
+
+
+def remember_levels(info: patsy.DesignInfo) -> None:
+    for each in info.factor_infos.values():
+        each.state["levels"] = each.categories
 
 
 def model_description(text: str) -> patsy.ModelDesc:

@@ -9,7 +9,7 @@ import patsy
 import patsy.builtins
 
 from statsscale._algebra.design import Constants
-from statsscale._engines.patsy_factor import ScaleFactor, environment, fresh_state
+from statsscale._engines.patsy_factor import ScaleFactor, environment, fresh_state, remember_levels
 from statsscale._scale.transform import PatsyScale, scale
 from statsscale._storage import restorer, stored
 
@@ -85,7 +85,9 @@ def _restore_design(state: dict[str, Any]) -> SavedDesignInfo:
         (patsy.Term([factors[code] for code in codes]), list(map(subterm, subterms)))
         for codes, subterms in state["terms"]
     )
-    return SavedDesignInfo(state["columns"], {i.factor: i for i in infos.values()}, codings)
+    info = SavedDesignInfo(state["columns"], {i.factor: i for i in infos.values()}, codings)
+    remember_levels(info)
+    return info
 
 
 def _restore_factor(plain: dict[str, Any]) -> patsy.FactorInfo:
@@ -94,8 +96,6 @@ def _restore_factor(plain: dict[str, Any]) -> patsy.FactorInfo:
         names[name] = _WELL_KNOWN.get(path) or importlib.import_module(path)
     factor = (ScaleFactor if plain["extended"] else patsy.EvalFactor)(plain["code"])
     state = fresh_state(factor, names, plain["floats"])
-    if plain["levels"] is not None:
-        state["levels"] = tuple(plain["levels"])
     transforms = state["transforms"]
     for slot, saved in zip(list(transforms), plain["transforms"], strict=True):
         if "attributes" in saved:

@@ -83,17 +83,19 @@ def atom_inputs(model: Model, part: str, target: Target) -> Iterator[Input]:
             if isinstance(atom := scaled.parts[0], Atom):
                 in_use.setdefault(atom.key, []).append(scaled.constants)
 
+    affine = _affine_columns(target)
+
     @cache
     def from_frame() -> dict[str, Array]:
         frame, kept = rows.verified_frame(model, part, target.source, target.units.given)
-        keys = [key for key in found if _column_of(target, key) is None]
+        keys = [key for key in found if key not in affine]
         return {key: values[kept] for key, values in atom_values(target, keys, frame).items()}
 
     def values(key: str) -> Array:
         matrix = _require(rows.fitted_matrix(model, part))
-        if (column := _column_of(target, key)) is None:
+        if key not in affine:
             return from_frame()[key]
-        at, intercept, slope = column
+        at, intercept, slope = affine[key]
         held = matrix[:, at]
         return held if (slope == 1).all() and not intercept.any() else (held - intercept) / slope
 
@@ -124,17 +126,19 @@ def atom_values(target: Target, keys: Sequence[str], frame: pd.DataFrame) -> dic
     return {key: built[:, at[factor]] for key, factor in zip(keys, factors, strict=True)}
 
 
-def _column_of(target: Target, key: str) -> tuple[slice, Array, Array] | None:
-    """Find fitted columns that are `intercept + slope * atom`, so that no frame is needed."""
+def _affine_columns(target: Target) -> dict[str, tuple[slice, Array, Array]]:
+    """Find, by atom, fitted columns that are `intercept + slope * atom`; those need no frame."""
+    found = {}
     for block, columns in target.source.columns.items():
         if len(block.factors) == 1 and not block.codings:
             fitted = target.fitted[block.factors[0]]
+            key = next(iter(atoms(target.forms[block.factors[0]])))
             own = [(((key, j), 1),) for j in range(len(fitted))]
             if all(p.keys() - {()} == {m} for p, m in zip(fitted, own, strict=True)):
-                slopes = [p[m] for p, m in zip(fitted, own, strict=True)]
-                intercepts = [p.get((), 0) for p in fitted]
-                return slice(columns[0], columns[-1] + 1), np.array(intercepts), np.array(slopes)
-    return None
+                slopes = np.array([p[m] for p, m in zip(fitted, own, strict=True)])
+                intercepts = np.array([p.get((), 0) for p in fitted])
+                found[key] = slice(columns[0], columns[-1] + 1), intercepts, slopes
+    return found
 
 
 def row_weights(model: Model) -> Weights | None:

@@ -157,7 +157,7 @@ def _scaled_terms(raw: Fit) -> dict[str, list[list[str]]]:
     keys = [each.key for each in atom_inputs(raw.model, "main", target) if each.width == 1]
     if target.changed or not keys:
         fault = (
-            f"scales {target.changed[0].name} already" if target.changed else "has no numeric input"
+            f"scales {next(iter(target.changed)).name} already" if target.changed else "has no numeric input"
         )
         raise StatsScaleError(f"The formula {fault}. Pass a raw one, such as 'y ~ x1 * x2'.")
     units = Units(standard=dict.fromkeys(keys, Constants.of()), reach="variables")

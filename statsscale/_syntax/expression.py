@@ -80,12 +80,12 @@ def _edits(node: ast.AST, replace: Replace) -> Iterator[tuple[int, int, str]]:
             yield from _edits(child, replace)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def parse(text: str) -> Expression:
     return Expression(text)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def key(node: ast.expr) -> str:
     """Spell `node` in a way that ignores spacing, quoting and redundant brackets."""
     return ast.unparse(node)
