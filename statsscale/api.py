@@ -1,7 +1,8 @@
 """``statsmodels.formula.api``, with `statsscale.formula` applied to each formula.
 
+>>> import pandas as pd
 >>> import statsscale.api as smf
->>> data = {"a": [1, 2, 3, 5], "b": [6, 4, 5, 2], "y": [1, 3, 2, 6]}
+>>> data = pd.DataFrame({"a": [1, 2, 3, 5], "b": [6, 4, 5, 2], "y": [1, 3, 2, 6]})
 >>> smf.ols("y ~ scale(a:b)", data).exog_names
 ['Intercept', 'scale(a:b)']
 """

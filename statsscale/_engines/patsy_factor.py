@@ -69,7 +69,9 @@ def _coded(column: Any, box: _CategoricalBox | None, state: dict) -> Any:
         position = {level: i for i, level in enumerate(levels)}
         if all(value in position for value in found):
             recoded = np.array([*(position[value] for value in found), -1])[codes]
-            coded = pd.Categorical.from_codes(recoded, pd.Index(levels, object, tupleize_cols=False))
+            coded = pd.Categorical.from_codes(
+                recoded, pd.Index(levels, object, tupleize_cols=False)
+            )
             coded.contrast = contrast
             return coded
     return _CategoricalBox(column, contrast, None) if box or is_categorical else column

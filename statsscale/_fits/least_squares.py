@@ -16,7 +16,7 @@ def error_variance(source: Results) -> float:
     is_cached = {"scale", "wresid"} & source._cache.keys()
     if not is_cached and type(source).scale is RegressionResults.scale and model.wexog is not None:
         ssr = np.float64(0)
-        for rows in row_blocks(len(model.wexog), 4):
+        for rows in row_blocks(len(model.wexog), 8):
             misses = model.wexog[rows] @ source.params
             misses -= model.wendog[rows]
             ssr += misses @ misses

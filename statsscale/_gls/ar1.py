@@ -48,11 +48,12 @@ def ar1(
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import statsscale.api as smf
     >>> from statsscale import ar1
-    >>> data = {"t": [1, 2, 3, 5, 6, 9], "y": [1.0, 2.2, 2.9, 4.1, 6.3, 9.2]}
+    >>> data = pd.DataFrame({"t": [1, 2, 3, 5, 6, 9], "y": [1.0, 2.2, 2.9, 4.1, 6.3, 9.2]})
     >>> smf.gls("y ~ t", data, sigma=ar1(0.5, time="t")).fit().params.round(2).tolist()
-    [-0.1, 1.03]
+    [-0.16, 1.03]
     """
     if rho is not None and not (isinstance(rho, Real) and abs(float(rho)) < 1):
         raise StatsScaleError(

@@ -28,9 +28,10 @@ def ols_covariance(results: Results) -> pd.DataFrame:
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import statsscale.api as smf
     >>> from statsscale import ar1, ols_covariance
-    >>> data = {"t": [1, 2, 3, 4, 5, 6], "y": [1.0, 2.2, 2.9, 4.1, 6.3, 6.2]}
+    >>> data = pd.DataFrame({"t": [1, 2, 3, 4, 5, 6], "y": [1.0, 2.2, 2.9, 4.1, 6.3, 6.2]})
     >>> fit = smf.gls("y ~ t", data, sigma=ar1(0.8)).fit()
     >>> bool(ols_covariance(fit).loc["t", "t"] > fit.cov_params().loc["t", "t"])
     True

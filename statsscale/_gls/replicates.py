@@ -40,9 +40,12 @@ def replicates(by: Hashable | Sequence[Hashable]) -> ErrorStructure:
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import statsscale.api as smf
     >>> from statsscale import replicates
-    >>> data = {"x": [1, 1, 1, 2, 2, 2, 3, 3, 3], "y": [1.9, 2, 2.2, 3.5, 4, 4.6, 5, 6, 8]}
+    >>> data = pd.DataFrame(
+    ...     {"x": [1, 1, 1, 2, 2, 2, 3, 3, 3], "y": [1.9, 2, 2.2, 3.5, 4, 4.6, 5, 6, 8]}
+    ... )
     >>> smf.gls("y ~ x", data, sigma=replicates("x")).fit().cov_type
     'jackknife'
     """

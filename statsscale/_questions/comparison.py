@@ -47,8 +47,11 @@ def compare_scalings(formula: str, data: Any) -> "ScalingComparison":
 
     Examples
     --------
+    >>> import pandas as pd
     >>> from statsscale import compare_scalings
-    >>> data = {"a": [1, 2, 3, 4, 5, 6], "b": [12, 11, 14, 13, 17, 15], "y": [3, 4, 7, 6, 13, 11]}
+    >>> data = pd.DataFrame(
+    ...     {"a": [1, 2, 3, 4, 5, 6], "b": [12, 11, 14, 13, 17, 15], "y": [3, 4, 7, 6, 13, 11]}
+    ... )
     >>> compare_scalings("y ~ a * b", data).same_model
     True
     >>> compare_scalings("y ~ a + a:b", data).same_model
@@ -157,7 +160,9 @@ def _scaled_terms(raw: Fit) -> dict[str, list[list[str]]]:
     keys = [each.key for each in atom_inputs(raw.model, "main", target) if each.width == 1]
     if target.changed or not keys:
         fault = (
-            f"scales {next(iter(target.changed)).name} already" if target.changed else "has no numeric input"
+            f"scales {next(iter(target.changed)).name} already"
+            if target.changed
+            else "has no numeric input"
         )
         raise StatsScaleError(f"The formula {fault}. Pass a raw one, such as 'y ~ x1 * x2'.")
     units = Units(standard=dict.fromkeys(keys, Constants.of()), reach="variables")

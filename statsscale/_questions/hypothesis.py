@@ -42,9 +42,12 @@ def linear_hypothesis(results: Results, hypotheses: Any) -> "HypothesisTest":
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import statsscale.api as smf
     >>> from statsscale import linear_hypothesis
-    >>> data = {"a": [1, 2, 3, 4, 5, 6], "b": [2, 1, 4, 3, 7, 5], "y": [3, 4, 7, 6, 13, 11]}
+    >>> data = pd.DataFrame(
+    ...     {"a": [1, 2, 3, 4, 5, 6], "b": [2, 1, 4, 3, 7, 5], "y": [3, 4, 7, 6, 13, 11]}
+    ... )
     >>> test = linear_hypothesis(smf.ols("y ~ a + b", data).fit(), "a = b, 2 * a = 2 * b")
     >>> test.constraints, list(test.reduced.params.index)
     (['a - b = 0'], ['Intercept', 'a + b'])

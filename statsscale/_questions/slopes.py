@@ -48,9 +48,10 @@ def slopes(
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import statsscale.api as smf
     >>> from statsscale import slopes
-    >>> data = {"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.9, 4.2, 8.8, 16.1, 25.0]}
+    >>> data = pd.DataFrame({"x": [0, 1, 2, 3, 4, 5], "y": [0.1, 0.9, 4.2, 8.8, 16.1, 25.0]})
     >>> fit = smf.ols("y ~ scale(x) + I(scale(x) ** 2)", data).fit()
     >>> slopes(fit, "x", at={"x": [1, 3]})[["x", "slope"]].round(1)
        x  slope

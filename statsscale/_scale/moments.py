@@ -11,7 +11,8 @@ import numpy as np
 
 from statsscale._typing import Array
 
-_BLOCK_SIZE = 65_536
+_BLOCK_SIZE = 131_072
+_RUN = 8192
 
 
 @dataclass(frozen=True)
@@ -118,13 +119,21 @@ def _moments_about(anchor: Array, x: Array, weights: Weights | None, unit: Array
             weighted = gaps * weights.total[rows]
             total = weighted.sum(axis=1)
         first += total
-        second += (weighted[:, None, :] @ gaps[:, :, None]).ravel()
+        second += _row_dots(weighted, gaps)
 
     divisor = np.where(weight > 0, weight, 1)
     offset = first / divisor
     spread = np.sqrt(np.maximum(second / divisor - offset**2, 0))
     size = 1.0 if unit is None else unit
     return Moments(weight, weight_squares, anchor, offset * size, spread * size)
+
+
+def _row_dots(a: Array, b: Array) -> Array:
+    """Dot each row of `a` with that of `b`, in runs too short for BLAS to wake its threads."""
+    shape = len(a), a.shape[1] // _RUN
+    whole = shape[1] * _RUN
+    runs = a[:, :whole].reshape(*shape, 1, _RUN) @ b[:, :whole].reshape(*shape, _RUN, 1)
+    return runs.sum(axis=(1, 2, 3)) + np.einsum("ij,ij->i", a[:, whole:], b[:, whole:])
 
 
 def _zero_missing(values: Array) -> Array:

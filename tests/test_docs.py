@@ -1,0 +1,60 @@
+"""The examples in the README, the manual, the docstrings and the notebooks all run."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from helpers import quietly
+
+import statsscale
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def run(examples):
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+    results = [runner.run(example) for example in examples]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if ">>>" in p.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_page(page):
+    text = page.read_text("utf-8").replace("\n```", "\n\n```")
+    run([doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)])
+
+
+def test_links():
+    links = [
+        (page, to) for page in PAGES for to in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert [link for link in links if not (link[0].parent / link[1]).exists()] == []
+
+
+def test_docstrings():
+    names = [module.name for module in pkgutil.walk_packages(statsscale.__path__, "statsscale.")]
+    modules = [statsscale, *(importlib.import_module(n) for n in names if "formulaic" not in n)]
+    run([example for module in modules for example in doctest.DocTestFinder().find(module)])
+
+
+def test_quickstart(capsys):
+    runpy.run_path(str(ROOT / "notebooks" / "quickstart.py"))
+    assert "poverty:urban     0.0145" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.name)
+def test_notebook(path):
+    nbclient, nbformat = (quietly(pytest.importorskip, name) for name in ("nbclient", "nbformat"))
+    notebook = nbformat.read(path, 4)
+    assert any(cell.get("outputs") for cell in notebook.cells)
+    quietly(nbclient.execute, notebook)
+    assert [
+        o for c in notebook.cells for o in c.get("outputs", []) if o.get("name") == "stderr"
+    ] == []
