@@ -7,6 +7,7 @@ import numpy as np
 import patsy
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula
 import statsmodels.formula.api as plain
 from conftest import simulate
 from helpers import assert_close, assert_same_table, public_values, quietly, undated
@@ -15,6 +16,7 @@ from statsmodels.othermod.betareg import BetaModel
 
 import statsscale.api as smf
 from statsscale import StatsScaleError, ar1, formula, scale, standardized, unscale
+from statsscale._fits.versions import eval_env
 
 NEWTON = {"method": "newton", "maxiter": 200, "disp": 0}
 ENV = {"scale": scale}
@@ -27,8 +29,6 @@ def polished(model):
 
 
 def from_formula(cls, text, data, **keywords):
-    from statsscale._fits.versions import eval_env
-
     return cls.from_formula(formula(text), data, eval_env=eval_env(ENV), **keywords)
 
 
@@ -138,6 +138,16 @@ def fit(family, form):
     return quietly(FAMILIES[family], *form, DATA.copy())
 
 
+def predictions(family, results):
+    new = DATA[:5]
+    if family == "phreg":
+        return results.predict(exog=new, pred_type="hr").predicted_values
+    if family.startswith(("zero-inflated", "beta")):
+        extra = "exog_precision" if family == "beta" else "exog_infl"
+        return results.predict(new, **{extra: getattr(results.model, extra)[:5]})
+    return None if family.startswith("conditional") else results.predict(new)
+
+
 def assert_matches(family, ours, theirs):
     rtol = 2e-3 if family.startswith(ROUGH) else 1e-6
     assert type(ours).__name__ == type(theirs).__name__
@@ -149,19 +159,7 @@ def assert_matches(family, ours, theirs):
         ):
             assert_close(found[name], expected[name], rtol * 50, name)
 
-    new = DATA[:5]
-    if family == "phreg":
-        predictions = [f.predict(exog=new, pred_type="hr").predicted_values for f in (ours, theirs)]
-    elif family.startswith(("zero-inflated", "beta")):
-        extra = "exog_precision" if family == "beta" else "exog_infl"
-        predictions = [
-            f.predict(new, **{extra: getattr(f.model, extra)[:5]}) for f in (ours, theirs)
-        ]
-    else:
-        predictions = (
-            [0, 0] if family.startswith("cond") else [f.predict(new) for f in (ours, theirs)]
-        )
-    assert_close(*predictions, rtol)
+    assert_close(predictions(family, ours), predictions(family, theirs), rtol)
 
     tables = [str(quietly(f.summary)).splitlines() for f in (ours, theirs)]
     assert [line.split()[:1] for line in tables[0][2:]] == [
@@ -202,12 +200,34 @@ def test_contract(engine, family):
         np.asarray(by_column.cov_params()),
     )
 
-    for results in (scaled, unscale(scaled), standard):
-        if family.startswith("cond"):
-            break  # statsmodels cannot pickle these
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if "conditional" not in name])
+def test_saving(engine, family):
+    """statsmodels cannot pickle the conditional models at all."""
+    scaled = fit(family, SCALED)
+    for results in (unscale(scaled), standardized(scaled), scaled):
         for twin in (pickle.loads(pickle.dumps(results)), copy.deepcopy(results)):
             assert_same_table(twin, results, 1e-14)
-            assert_same_table(unscale(twin), raw, 2e-3) if results is scaled else None
+            assert_close(predictions(family, twin), predictions(family, results), 0)
+    assert_same_table(unscale(twin), unscale(scaled), 1e-14)
+
+    if family.startswith("gee") and not hasattr(statsmodels.formula, "options"):
+        return  # remove_data never ends in 0.14's GEE
+    raw = unscale(scaled)
+    raw.remove_data()
+    assert_close(pickle.loads(pickle.dumps(raw)).params, raw.params, 0)
+
+
+def test_reaches_the_raw_optimum_where_a_raw_fit_does_not():
+    def model(x, s):
+        data = DATA.assign(spread=DATA["count"] * (DATA.zeros > 0))
+        cls = sm.ZeroInflatedNegativeBinomialP
+        return from_formula(cls, f"spread ~ {x}", data, exog_infl=side(s, data))
+
+    converted, raw = unscale(quietly(polished, model(*SCALED[:2]))), model(*RAW[:2])
+    params = converted.params.to_numpy()
+    assert converted.llf == pytest.approx(raw.loglike(params))
+    assert abs(raw.score(params) * converted.bse).max() < 1e-4
 
 
 def test_logit_on_mtcars(cars):

@@ -107,11 +107,13 @@ def test_many_rows():
         (lambda: ar1(0.5, time="g"), "not finite numbers"),
         (lambda: ar1(0.5, time="gaps"), "'gaps', given as time, is missing"),
         (lambda: ar1(0.5, groups="grup"), "Did you mean 'group'"),
+        (lambda: ar1(time="tiny"), "no float could hold"),
         (lambda: ar1(groups="t"), "Cannot estimate rho"),
         (lambda: replicates("t"), r"group t=\d+ has fewer than"),
     ],
 )
 def test_refusals(panel, sigma, message):
+    panel["tiny"] = panel.t / 1e5
     panel["gaps"] = panel.t.where(panel.t > 10)
     with pytest.raises(StatsScaleError, match=message):
         smf.gls("y ~ a", panel, sigma=sigma())

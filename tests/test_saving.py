@@ -101,7 +101,7 @@ def test_an_edited_frame_changes_nothing_or_is_named(engine, data):
     assert_same_table(standardized(refit), fits[0])
     implied = unscale(fits[1])
     assert_close(implied.fittedvalues, fits[1].fittedvalues)
-    with pytest.raises(StatsScaleError, match="edited since the fit"):
+    with pytest.raises(StatsScaleError, match="a, b: the frame has been edited"):
         implied.model.exog  # noqa: B018
 
 

@@ -14,7 +14,7 @@ from conftest import simulate
 from helpers import assert_close, assert_same_table, public_values, quietly, undated, without_scale
 
 import statsscale.api as smf
-from statsscale import StatsScaleError, unscale
+from statsscale import StatsScaleError, formula, standardized, unscale
 
 BOTH_ENGINES = [
     "y ~ scale(a)",
@@ -326,6 +326,9 @@ def test_a_covariance_set_afterwards_is_used(data):
     assert raw.t_test("a = 0").tvalue.item() ** 2 == pytest.approx(before / 4)
     refit = plain.ols("y ~ a * b", data).fit()
     assert_close(raw.get_prediction(data).se_mean, 2 * refit.get_prediction(data).se_mean)
+    assert_close(copy.deepcopy(raw).cov_params(), raw.cov_params())
+    with pytest.raises(StatsScaleError, match="changed afterwards"):
+        standardized(raw)
 
 
 def test_the_input_is_not_changed(data):
@@ -353,8 +356,6 @@ def test_the_table_allocates_nothing_of_the_size_of_the_rows():
 
 
 def test_a_design_built_by_patsy(data):
-    from statsscale import formula
-
     y, x = patsy.dmatrices(formula("scale(y) ~ scale(a) * g"), data, return_type="dataframe")
     raw, refit = unscale(sm.OLS(y, x).fit()), plain.ols("y ~ a * g", data).fit()
     assert_same_table(raw, refit)

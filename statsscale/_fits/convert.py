@@ -11,6 +11,7 @@ from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.regression.linear_model import RegressionResults
 
 from statsscale._algebra.design import Design
+from statsscale._errors import StatsScaleError
 from statsscale._fits.checks import refuse_hidden_scaling, require_in_range
 from statsscale._fits.conversion import Conversion
 from statsscale._fits.copies import Cached, Overrides, from_working, shallow_copy
@@ -32,6 +33,8 @@ from statsscale._rescaling import Rescaling
 from statsscale._storage import restorer, stored
 from statsscale._typing import Results
 
+_SETTABLE = ("params", "scale", "cov_params_default", "cov_type", "cov_kwds")
+
 
 class Fit:
     """The original fit behind any results.
@@ -51,10 +54,17 @@ class Fit:
         self.passed = original = unwrap(results)
         self.recipe: Recipe | None = None
         if isinstance(self.passed, Converted):
+            if not self.passed._is_as_converted():
+                raise StatsScaleError(
+                    "The parameters or covariance of these converted results were changed "
+                    "afterwards, which would be lost. Make that change on the original fit."
+                )
             original, self.recipe = self.passed._source, self.passed._conversion.recipe
         self.given = self.recipe.given if self.recipe else {}
         self.family = family_of(original.model)
         self.source = snapshot(original)
+        if hasattr(original, "use_t"):
+            self.source.use_t = self.passed.use_t
         self.model = self.source.model
         self.designs = read_parts(self.model)
 
@@ -90,7 +100,7 @@ def _assemble(source: Results, conversion: Conversion, previous: Recipe | None) 
     results.model = convert_model(source.model, conversion, results)
     with np.errstate(over="ignore", under="ignore"):
         convert_values(results, source, conversion.factor, conversion.params, conversion.cov)
-    results._params_at_first = results.params.copy()
+    results._remember()
     require_in_range(results, source)
     return results
 
@@ -131,11 +141,15 @@ class _Replayable(Converted):
         return Rescaling(step, earlier.model.data.cov_names, names, rows)
 
     def __reduce_ex__(self, protocol: Any) -> tuple:
+        changed = () if self._is_as_converted() else _SETTABLE
+        kept = {
+            n: v for n, v in vars(self).items() if is_left_behind(n) or n in ("_use_t", *changed)
+        }
         state = {
             "source": self._source,
             "recipe": self._conversion.recipe.to_plain(),
             "previous": self._previous and self._previous.to_plain(),
-            "kept": {n: v for n, v in vars(self).items() if is_left_behind(n) or n == "_use_t"},
+            "kept": kept,
         }
         return stored("converted", state)
 

@@ -94,7 +94,8 @@ class DesignMap:
             return fitted
         if (recombined := self.converted_rows(fitted)) is not None:
             return recombined
-        frame, kept = rows.verified_frame(model, part, self.source, self.units.given)
+        wanted = self.implied or self.target.names[-3:]
+        frame, kept = rows.verified_frame(model, part, self.source, self.units.given, wanted)
         built = rows.evaluate(self.steps[0].target.design, frame)[kept]
         for step in self.steps[1:]:
             built = rows.evaluate(

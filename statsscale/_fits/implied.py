@@ -41,6 +41,7 @@ class WithImpliedTerms(Overrides):
     fvalue = from_working()
     f_pvalue = from_working()
 
+    _get_robustcov_results = _Refused()
     bootstrap = _Refused()
     conf_int_el = _Refused()
     el_test = _Refused()

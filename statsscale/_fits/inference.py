@@ -47,39 +47,30 @@ class Inference(Converted):
         return self._conversion.apply(np.eye(size, size + 1), ones=np.eye(1, size + 1, size))
 
     @cached_property
-    def _source_cov(self) -> Array:
-        if not hasattr(self._source, "cov_params_default"):
-            self.scale  # noqa: B018  has the source's computed, without keeping its residuals
-        return self._source.cov_params()
-
-    @cached_property
     def _fitted_cov(self) -> Array:
-        return without_trimmed(self._source_cov)
+        return without_trimmed(self._source.cov_params())
 
     @cached_property
-    def _converted_cov(self) -> Array:
-        return self._conversion.cov(self._source_cov)
+    def _lacks_error(self) -> Array:
+        return np.isnan(np.diag(self.cov_params()))
 
     def _is_as_converted(self, cov: Any = None) -> bool:
-        """Tell whether the parameters and `cov`, or else the covariance, are the converted ones."""
-        own, cov = self._converted_cov, self.cov_params() if cov is None else cov
-        with np.errstate(all="ignore"):
-            same = np.shape(cov) == own.shape and np.allclose(cov, own, 1e-12, 0, equal_nan=True)
-        return same and self._has_own_params
-
-    def _without_error(self, rows: Array) -> Array:
-        """Tell which `rows` involve a coefficient that has no standard error."""
-        return (rows != 0) @ np.isnan(np.diag(self._converted_cov))
+        """Tell whether the original fit can speak for these results, or for them with `cov`."""
+        if not hasattr(self, "cov_params_default"):
+            unit = np.float64(self._conversion.factor) ** self._conversion.family.scale_power
+            if not np.array_equal(self.scale, self._source.scale * unit, equal_nan=True):
+                return False
+        is_own = cov is None or np.array_equal(cov, self.cov_params(), equal_nan=True)
+        return is_own and super()._is_as_converted()
 
     def _constraints_as_fitted(self, matrix: Array, values: Array) -> tuple[Array, Array]:
         """Write C b = d in the fitted coefficients: the rows [C d], and the sizes of their sums."""
-        if self._without_error(matrix).any():
-            involved = matrix.any(axis=0) & np.isnan(np.diag(self._converted_cov))
+        used = matrix.any(axis=0)
+        if (involved := used & self._lacks_error).any():
             raise StatsScaleError(
                 f"Cannot test {flat_names(self)[np.argmax(involved)]}: it has no standard error, "
                 "as it was not estimated freely. Leave it out of the hypothesis."
             )
-        used = matrix.any(axis=0)
         rows, sizes = matrix[:, used] @ self._map[used], abs(matrix[:, used]) @ abs(self._map[used])
         rows[:, -1] = values - rows[:, -1]
         sizes[:, -1] += abs(values)
@@ -98,7 +89,7 @@ class Inference(Converted):
             return plain_class(self).cov_params(self, r_matrix, column, scale, cov_p, other)
         sides = [np.asarray(rows) for rows in (r_matrix, r_matrix if other is None else other)]
         left, right = (
-            np.where(self._without_error(rows)[..., None], np.nan, rows @ self._map[:, :-1])
+            np.where(((rows != 0) @ self._lacks_error)[..., None], np.nan, rows @ self._map[:, :-1])
             for rows in sides
         )
         return left @ self._fitted_cov @ right.T

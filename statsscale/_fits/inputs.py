@@ -87,8 +87,9 @@ def atom_inputs(model: Model, part: str, target: Target) -> Iterator[Input]:
 
     @cache
     def from_frame() -> dict[str, Array]:
-        frame, kept = rows.verified_frame(model, part, target.source, target.units.given)
         keys = [key for key in found if key not in affine]
+        wanted = (found[key].label for key in keys)
+        frame, kept = rows.verified_frame(model, part, target.source, target.units.given, wanted)
         return {key: values[kept] for key, values in atom_values(target, keys, frame).items()}
 
     def values(key: str) -> Array:

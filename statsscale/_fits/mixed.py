@@ -22,9 +22,10 @@ class Mixed(Overrides):
     def llf(self: Any) -> float:
         """A likelihood is a density in the response, and REML's depends on the basis of X too."""
         conversion, source = self._conversion, self._source
-        count = source.nobs - source.k_fe * source.model.reml
+        reml = getattr(source, "reml", source.model.reml)  # fit_regularized leaves it out
+        count = source.nobs - source.k_fe * reml
         llf = source.llf - count * np.log(conversion.factor)
-        if source.model.reml and conversion.main.is_square and not conversion.implied:
+        if reml and conversion.main.is_square and not conversion.implied:
             llf += np.linalg.slogdet(conversion.main.matrix)[1]
         return float(llf)
 

@@ -32,7 +32,7 @@ class SamePredictions(Overrides):
 
     def predict(self: Any, *args: Any, **keywords: Any) -> Any:
         native = plain_class(self).predict
-        if not self._has_own_params:
+        if not self._still_has("params"):
             return native(self, *args, **keywords)
         predicted, shift = _ask_working(self, native, args, keywords)
         return predicted + shift if shift else predicted

@@ -5,6 +5,7 @@ the same in both is computed from the raw one. It comes from the *working* fit: 
 with its response scaled to the new units but not shifted.
 """
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +24,7 @@ class Converted(Deferring):
     params: Array
     _source: Results
     _conversion: Conversion
-    _params_at_first: Array
+    _at_first: dict[str, Any]  # copies of the values that statsmodels lets callers replace
 
     @cached_property
     def _working(self) -> Results:
@@ -46,10 +47,19 @@ class Converted(Deferring):
             working.scale = self.scale
         return working
 
-    @property
-    def _has_own_params(self) -> bool:
-        """Whether the parameters are still the converted ones; some tools set their own."""
-        return np.array_equal(self.params, self._params_at_first, equal_nan=True)
+    def _remember(self) -> None:
+        names = ("params", "cov_params_default", "normalized_cov_params")
+        self._at_first = {name: copy(self.__dict__.get(name)) for name in names}
+
+    def _still_has(self, name: str) -> bool:
+        now, before = self.__dict__.get(name), self._at_first[name]
+        if now is None or before is None:
+            return now is before
+        return np.array_equal(now, before, equal_nan=True)
+
+    def _is_as_converted(self) -> bool:
+        """Tell whether the original fit can still speak for these results."""
+        return all(map(self._still_has, self._at_first))
 
 
 class RemovingData(Overrides):
@@ -58,6 +68,7 @@ class RemovingData(Overrides):
             self.scale, self.nobs  # noqa: B018  the table will need them
         self.__dict__.pop("_working", None)
         self._source.remove_data()
+        self._cache.update(dict.fromkeys(self._source._data_attr))  # or it would compute them
         plain = object.__new__(plain_class(self))  # GLM's method fails on a subclass in 0.14
         plain.__dict__ = self.__dict__
         plain.remove_data()

@@ -1,6 +1,6 @@
 """The rows of a fit: its matrices, its frame, and the same in other units."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -59,23 +59,24 @@ def with_units(frame: Any, given: Mapping[str, Constants], raw: bool) -> pd.Data
 
 
 def verified_frame(
-    model: Model, part: str, fitted: Design, given: Mapping[str, Constants]
+    model: Model, part: str, fitted: Design, given: Mapping[str, Constants], wanted: Iterable[str]
 ) -> tuple[pd.DataFrame, Indices]:
-    """Return the frame in raw units and the fitted rows in it, if it still gives `fitted`."""
+    """Return the frame in raw units and the fitted rows in it, if it still gives `fitted`.
+
+    `wanted` names what the frame is needed for.
+    """
     matrix = fitted_matrix(model, part)
     if matrix is None:
-        raise _needs_frame("remove_data() took the fitted rows")
+        raise _cannot_build(wanted, "remove_data() took the fitted rows")
     if isinstance(fitted.engine, ArrayEngine):
         frame = pd.DataFrame(matrix, columns=fitted.names, copy=False)
         return with_units(frame, given, raw=True), np.arange(len(frame))
     if getattr(model.data, "frame", None) is None:
-        raise _needs_frame("the model has none")
-    frame = numbered_frame(model)
-    if len(frame) < len(matrix) or not agree(
-        evaluate(fitted, frame).take(kept_rows(model), axis=0, mode="clip"), matrix
-    ):
-        raise _needs_frame("it has been edited since the fit")
-    return with_units(frame, given, raw=True), kept_rows(model)
+        raise _cannot_build(wanted, "the model has no frame")
+    frame, kept = numbered_frame(model), kept_rows(model)
+    if len(kept) != len(matrix) or not agree(evaluate(fitted, frame)[kept], matrix):
+        raise _cannot_build(wanted, "the frame has been edited since the fit")
+    return with_units(frame, given, raw=True), kept
 
 
 def evaluate(design: Design, frame: pd.DataFrame) -> Array:
@@ -83,15 +84,14 @@ def evaluate(design: Design, frame: pd.DataFrame) -> Array:
         with np.errstate(all="ignore"):
             return design.engine.evaluate(design, frame)
     except Exception as error:  # the user's code, on a frame that may have changed
-        cause = str(error).partition("\n")[0]
-        raise _needs_frame(f"{', '.join(design.names[-3:])} cannot be built ({cause})") from error
+        raise _cannot_build(design.names[-3:], str(error).partition("\n")[0]) from error
 
 
-def _needs_frame(cause: str) -> StatsScaleError:
+def _cannot_build(names: Iterable[str], cause: str) -> StatsScaleError:
     return StatsScaleError(
-        "This needs values that are not among the fitted columns, so it needs the frame, but "
-        f"{cause}. Fit again from a formula whose variables are all columns of a frame, and "
-        "leave that frame unchanged."
+        f"Cannot work out the values of {', '.join(names)}: {cause}. That needs a formula fit "
+        "whose variables are all columns of its frame, with that frame unchanged, and values "
+        "at which its functions are defined."
     )
 
 

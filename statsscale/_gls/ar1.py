@@ -213,6 +213,11 @@ def _reml(model: Model, order: Indices | None, gaps: Array, lowest: int) -> floa
     both = both if order is None else both[order]
     cross_products = _cross_products(both, gaps)
     typical = np.median(steps)
+    if abs((0.01 ** (1 / typical)) ** typical - 0.01) > 1e-8:
+        raise StatsScaleError(
+            f"Cannot estimate rho: with times about {typical:.3g} apart, no float could hold the "
+            "correlation over one unit of time. Count time in steps."
+        )
 
     def rho_at(z: float) -> float:
         """`z` is Fisher's transform of the correlation over a typical gap."""

@@ -65,7 +65,10 @@ class Gradient:
 
     @cached_property
     def frame(self) -> tuple[pd.DataFrame, Indices]:
-        return rows.verified_frame(self.model, "main", self.target.source, self.target.units.given)
+        design, given = self.target.source, self.target.units.given
+        return rows.verified_frame(
+            self.model, "main", design, given, (f.name for f in self.factors)
+        )
 
     def observed(self, name: str) -> pd.Series:
         """Give a variable's raw values in the fitted rows."""

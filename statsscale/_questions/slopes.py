@@ -143,7 +143,7 @@ class Slope:
         gradient = self.gradient.at(points)[:, main.padded :] * self.conversion.factor
         used = np.flatnonzero(gradient.any(axis=0))
         gradient, params, cov = gradient[:, used], source.params.ravel("F"), source.cov_params()
-        df = residual_df(source) if self.fit.passed.use_t else np.inf
+        df = residual_df(source) if source.use_t else np.inf
         distribution = scipy.stats.t(df) if np.isfinite(df) else scipy.stats.norm()
         labels = points.rename(columns={name: f"{name} (at)" for name in _STATISTICS})
 
