@@ -57,7 +57,9 @@ def test_copies_predict_the_same(engine, data, form, duplicate):
         assert duplicate(results.model).exog_names == results.model.exog_names
     else:
         assert_same_table(unscale(twin), unscale(results), 1e-15)
+    twin.fittedvalues, twin.model.exog  # noqa: B018
     twin.remove_data()
+    assert twin.model.exog is twin.model.endog is None
     stripped = duplicate(twin)
     assert stripped.model.exog is None
     assert_close(stripped.predict(new), expected, 0)

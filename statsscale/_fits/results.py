@@ -13,7 +13,7 @@ import numpy as np
 from statsmodels.regression.linear_model import RegressionResults
 
 from statsscale._fits.conversion import Conversion
-from statsscale._fits.copies import Deferring, Overrides, plain_class, shallow_copy
+from statsscale._fits.copies import Deferring, Overrides, shallow_copy
 from statsscale._fits.model_rows import defer_rows
 from statsscale._fits.snapshot import copy_model
 from statsscale._fits.stored_values import convert_values
@@ -68,7 +68,15 @@ class RemovingData(Overrides):
             self.scale, self.nobs  # noqa: B018  the table will need them
         self.__dict__.pop("_working", None)
         self._source.remove_data()
-        self._cache.update(dict.fromkeys(self._source._data_attr))  # or it would compute them
-        plain = object.__new__(plain_class(self))  # GLM's method fails on a subclass in 0.14
-        plain.__dict__ = self.__dict__
-        plain.remove_data()
+        # statsmodels' method would first build each deferred attribute, so mirror what it did.
+        for ours, theirs in zip(_stores(self), _stores(self._source), strict=True):
+            ours.update({n: None for n, value in theirs.items() if value is None and n in ours})
+
+
+def _stores(results: Results) -> list[dict[str, Any]]:
+    return [
+        getattr(results, "_cache", {}),
+        results.__dict__,
+        results.model.__dict__,
+        results.model.data.__dict__,
+    ]
