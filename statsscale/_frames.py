@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 import pandas as pd
 
@@ -16,21 +17,18 @@ def for_engine(frame: pd.DataFrame, formula: str, keep: Collection[str]) -> pd.D
     """Give patsy text factors as categoricals, and no text that the formula cannot use.
 
     patsy looks up text row by row, and statsmodels copies every text column, used or not.
-    formulaic drops incomplete rows by label, and takes Arrow text for numbers.
+    formulaic drops incomplete rows by label, and takes nullable or Arrow text for numbers.
     """
+    text = [name for name, dtype in frame.dtypes.items() if pd.api.types.is_string_dtype(dtype)]
     if uses_formulaic():
-        arrow = (name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.ArrowDtype))
-        if text := [
-            name for name in arrow if frame[name].dtype.kind == "U" and str(name) in formula
-        ]:
-            frame = frame.astype(dict.fromkeys(text, "category"))
+        known = ("object", "str")
+        if odd := [n for n in text if str(n) in formula and str(frame.dtypes[n]) not in known]:
+            frame = frame.astype(dict.fromkeys(odd, "category"))
         return frame if frame.index.is_unique else frame.reset_index(drop=True)
     if len(frame) < _MANY_ROWS or not frame.columns.is_unique:
         return frame
     prepared = frame.copy(deep=False)
-    for name, dtype in frame.dtypes.items():
-        if not (isinstance(name, str) and pd.api.types.is_string_dtype(dtype)) or name in keep:
-            continue
+    for name in (name for name in text if isinstance(name, str) and name not in keep):
         if name not in formula and name.isidentifier():
             del prepared[name]
         elif _is_only_a_factor(name, formula):
@@ -41,10 +39,10 @@ def for_engine(frame: pd.DataFrame, formula: str, keep: Collection[str]) -> pd.D
     return prepared
 
 
-def restore_frame(model: Model, frame: pd.DataFrame) -> None:
+def restore_frame(model: Model, frame: Any) -> None:
     """Undo `for_engine` on a model that was built from its result."""
     data = model.data
-    if not data.frame.index.equals(frame.index):
+    if isinstance(frame, pd.DataFrame) and not data.frame.index.equals(frame.index):
         data.orig_endog.index = data.orig_exog.index = frame.index[data.orig_endog.index]
         data._cache.pop("row_labels", None)
     data.frame = frame

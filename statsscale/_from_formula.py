@@ -14,7 +14,7 @@ from statsscale._engines import spec_of
 from statsscale._engines.patsy_factor import remember_levels
 from statsscale._errors import StatsScaleError
 from statsscale._fits.recovery import build
-from statsscale._fits.snapshot import SPECS
+from statsscale._fits.snapshot import SPECS, as_pandas
 from statsscale._fits.versions import SPEC, eval_env, uses_formulaic
 from statsscale._formula import formula
 from statsscale._frames import for_engine, restore_frame
@@ -66,16 +66,13 @@ def _build(
     structure = keywords.pop("sigma") if isinstance(keywords.get("sigma"), ErrorStructure) else None
 
     data = arguments["data"]
+    is_frame = isinstance(data, pd.DataFrame) or hasattr(data, "to_pandas")
     reads_frame_itself = {"re_formula", "groups"} & call.signature.parameters.keys()
-    if (
-        isinstance(data, pd.DataFrame)
-        and isinstance(arguments["formula"], str)
-        and not reads_frame_itself
-    ):
+    if is_frame and isinstance(arguments["formula"], str) and not reads_frame_itself:
         if arguments.get("subset") is not None:
-            data, arguments["subset"] = data.loc[arguments["subset"]], None
+            data, arguments["subset"] = as_pandas(data).loc[arguments["subset"]], None
         named = [v for v in (*arguments.values(), *keywords.values()) if type(v) is str]
-        arguments["data"] = for_engine(data, arguments["formula"], named)
+        arguments["data"] = for_engine(as_pandas(data), arguments["formula"], named)
 
     model = from_formula(*call.args, **call.kwargs)
     if arguments["data"] is not data:

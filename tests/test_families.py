@@ -160,6 +160,9 @@ def assert_matches(family, ours, theirs):
             assert_close(found[name], expected[name], rtol * 50, name)
 
     assert_close(predictions(family, ours), predictions(family, theirs), rtol)
+    if not family.startswith(("rlm", "quantreg", "gee")):  # which have no likelihood
+        params = np.asarray(theirs.params) * 1.01
+        assert_close(*(quietly(f.model.loglike, params) for f in (ours, theirs)), rtol)
 
     tables = [str(quietly(f.summary)).splitlines() for f in (ours, theirs)]
     assert [line.split()[:1] for line in tables[0][2:]] == [

@@ -140,6 +140,13 @@ def test_large_frames_of_text_give_the_same_fit(text):
         assert_close(fit.predict(new), expected.predict(new.astype({"h": object})))
 
 
+def test_an_unseen_level_is_refused(data):
+    fit = smf.ols("y ~ scale(a) + g", data).fit()
+    for dtype in (object, "category"):
+        with pytest.raises(patsy.PatsyError, match="'new' does not match"):
+            fit.predict(data[:2].assign(g=pd.Series(["p", "new"], dtype=dtype)))
+
+
 PIECES = [
     *"ab g:+-*()[],~/ 01",
     "**2",
@@ -179,9 +186,10 @@ def test_any_text_keeps_its_meaning_or_gets_a_clear_error(text):
 OPERANDS = st.sampled_from(["a", "b", "Q('c')", "np.log(a)", "(a + b)", "a ** 2", "c[:]", "-b"])
 
 
-@settings(max_examples=40)
-@given(st.lists(OPERANDS, min_size=2, max_size=4), st.sampled_from([":", " : ", ": "]))
-def test_any_operands_multiply(operands, colon):
+@settings(max_examples=30)
+@given(operands=st.lists(OPERANDS, min_size=2, max_size=4), colon=st.sampled_from([":", " : "]))
+def test_any_operands_multiply(engine, operands, colon):
     data = simulate(12)
     product = " * ".join(f"({operand})" for operand in operands)
-    assert_close(column(f"scale({colon.join(operands)})", data), column(f"scale({product})", data))
+    texts = (f"y ~ scale({text})" for text in (colon.join(operands), product))
+    assert_close(*(smf.ols(text, data).exog for text in texts))

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula
 import statsmodels.formula.api as plain
 from helpers import assert_close, assert_same_table, quietly
 
@@ -37,7 +38,12 @@ def test_any_frame(engine, data, kind, terms):
         assert_close(ours.fittedvalues.to_numpy(), theirs.fittedvalues.to_numpy())
         assert ours.resid.index.equals(fit.resid.index)
     assert_close(slopes(fit, "a"), slopes(clean, "a"))
-    new = data[:4] if (engine, kind) == ("formulaic", "arrow") else FRAMES[kind](data[:4])
+    new = FRAMES[kind](data[:4])
+    if kind == "polars":
+        assert unscale(fit).model.data.frame is held
+        new = new if hasattr(statsmodels.formula, "options") else new.to_pandas()  # for 0.14
+    if engine == "formulaic" and kind in ("nullable", "arrow"):
+        new = new.astype({"g": object})  # statsmodels' predict hands the frame straight to it
     assert_close(np.asarray(unscale(fit).predict(new)), unscale(clean).predict(data[:4]).to_numpy())
     series = (smf.gls("y ~ a", frame, sigma=ar1(0.5, groups="h")).fit() for frame in (held, data))
     assert_same_table(*series)

@@ -19,6 +19,7 @@ from statsscale import StatsScaleError, standardized, unscale
         ("y ~ 0 + scale(a)", ["Intercept", "a"], "Intercept."),
         ("y ~ h:scale(a)", ["Intercept", "h[T.v]", "h[u]:a", "h[v]:a"], "h."),
         ("y ~ I(scale(a) ** 3)", ["Intercept", "a", "I(a ** 2)", "I(a ** 3)"], "a, I(a ** 2)."),
+        ("y ~ 0 + I(scale(a, 1, 1) + 1)", ["Intercept", "I(a + 1)"], "Intercept."),
         ("y ~ I(scale(a) + scale(b))", ["Intercept", "a", "b"], "a, b."),
     ],
 )
@@ -33,6 +34,19 @@ def test_implied_terms_appear(engine, data, text, names, implied):
     assert np.linalg.matrix_rank(raw.cov_params()) == len(fit.params)
     for summary in (raw.summary(), raw.summary2()):
         assert f"not estimated freely: {implied}" in " ".join(str(summary).split())
+
+
+def test_a_boolean_as_a_factor_and_as_a_number(data):
+    fit = quietly(smf.ols("y ~ flag + I(scale(flag) * scale(a))", data).fit)
+    raw = unscale(fit)
+    assert raw.model.exog_names == [
+        "Intercept",
+        "flag[T.True]",
+        "I(1.0 * flag)",
+        "a",
+        "I(flag * a)",
+    ]
+    assert_close(smf.ols(raw.model.formula, data).data.orig_exog @ raw.params, fit.fittedvalues)
 
 
 def test_what_would_free_the_implied_terms_is_right_or_refuses(cars):

@@ -35,6 +35,8 @@ def test_formulas(engine, data, scaled, constants, text):
     assert_close(raw.model.data.frame[COLUMNS], data[COLUMNS])
     for new in (data[:3], data[:3].to_dict("list")):
         assert_close(np.asarray(quietly(raw.predict, new)), refit.predict(data[:3]).to_numpy())
+    row = data.iloc[0]
+    assert_close(raw.predict(row).to_numpy(), refit.predict(data[:1]).to_numpy())
     assert_close(slopes(raw, "a"), slopes(refit, "a"), 1e-6)
     assert_same_table(standardized(raw), standardized(refit))
     assert scaled.equals(before)

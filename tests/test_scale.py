@@ -55,6 +55,7 @@ def test_keeps_labels_and_input():
     frame = pd.DataFrame({"p": [1.0, 2, 4], "q": [3, 9, 5]}, index=list("xxz"))
     before = frame.copy()
     assert_close(scale(frame), (frame - frame.mean()) / frame.std())
+    assert_close(scale(frame.convert_dtypes()), scale(frame))
     assert scale(frame.q).name == "q"
     assert_close(scale(frame, center={"q": 3, "p": 1}, scale=False), frame - [1.0, 3])
     pd.testing.assert_frame_equal(frame, before)

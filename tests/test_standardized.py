@@ -97,6 +97,14 @@ def test_frequencies_and_trials_count_as_rows():
         assert constants.loc["x", "scale"] == pytest.approx(0.477, abs=5e-4)
 
 
+def test_a_median_of_frequencies(data):
+    counts = data["count"] + 1
+    fit = plain.glm("y ~ a", data, freq_weights=counts).fit()
+    expanded = plain.glm("y ~ a", data.loc[data.index.repeat(counts)]).fit()
+    robust = {"center": "median", "scale": "mad"}
+    assert_same_table(standardized(fit, **robust), standardized(expanded, **robust))
+
+
 def test_options(engine, data):
     fit = plain.ols("y ~ a * b + np.log(c)", data).fit()
     for options, text in [
@@ -187,6 +195,17 @@ def test_a_patsy_matrix_that_was_added_to(data):
     design["b"] = data.b
     found = standardized(sm.OLS(data.y, design).fit())
     assert_same_table(found, smf.ols("scale(y) ~ scale(a) + scale(b)", data).fit())
+
+
+def test_a_variable_twice_in_one_factor(engine, data):
+    found = standardized(plain.phreg("time ~ a + I(a * a)", data).fit())
+    predicted = found.predict(exog=data[:3]).predicted_values
+    assert_close(predicted, found.model.exog[:3] @ found.params)
+    if engine == "formulaic":
+        with pytest.raises(StatsScaleError, match="repeats a call"):
+            unscale(plain.ols("y ~ I(center(a) * center(a))", data).fit())
+        with pytest.raises(StatsScaleError, match="no call twice"):
+            smf.ols("y ~ I(scale(a) * scale(a))", data)
 
 
 def test_a_matrix_of_predictors(data):

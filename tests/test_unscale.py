@@ -378,12 +378,15 @@ def test_refusals(data):
     class Custom(sm.OLS):
         pass
 
+    m = data[["a", "b"]].to_numpy()  # noqa: F841  the formula reads it
+
     for results, message in [
         (smf.ols("y ~ scale(a)", data), "has not been fitted"),
         (data, "Expected statsmodels results"),
         (smf.ols("y ~ a", data).fit(), "Nothing in this fit"),
         (smf.ols("y ~ np.exp(scale(a))", data).fit(), "Nothing in this fit"),
         (unscale(smf.ols("y ~ scale(a)", data).fit()), "Nothing in this fit"),
+        (smf.ols("y ~ I(scale(m) * np.exp(m / 9))", data).fit(), "Scale each variable alone"),
         (Custom.from_formula("y ~ scale(a)", data).fit(), "Custom fit"),
         (smf.ols("y ~ scale(a) + g", data, drop_cols=["g[T.q]"]).fit(), "drop_cols"),
     ]:

@@ -150,6 +150,10 @@ class Engine(ABC):
         """Name a factor as the engine would if `code` were typed in a formula."""
         return code
 
+    def keeps_state(self, code: str) -> bool:
+        """Tell whether every scaling call in `code` would get its stored constants."""
+        return True
+
     def in_formula(self, code: str) -> str:
         """Write `code` so that a formula reads it as one factor."""
         return code

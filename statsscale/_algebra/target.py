@@ -62,8 +62,7 @@ class Target:
                 self._homes.setdefault(name, (atom, factor))
 
         self.fitted = self.fitted_columns(as_numbers)
-        if self.engine.booleans_are_factors and units.reach != "nothing":
-            self._find_booleans()
+        self._find_booleans()
         self._rewritten = {factor: self._rewrite(factor) for factor in source.factors}
         self.counterparts = {
             t: new for t in source.terms if (new := self._counterpart(t)) is not None
@@ -93,16 +92,16 @@ class Target:
             return [piece for part in inner.parts for piece in self.pieces(part)]
         return [form]
 
+    def _would_be_factor(self, atom: Atom) -> bool:
+        """Tell whether the engine would code `atom` as categorical, once it is unwrapped."""
+        applies = self.engine.booleans_are_factors and self.units.reach != "nothing"
+        return applies and atom.key not in self.units.standard and self.engine.is_boolean(atom.core)
+
     def _find_booleans(self) -> None:
         pieces = [unwrapped(p) for form in self.forms.values() for p in self.pieces(form)]
         in_arithmetic = {name for p in pieces if not isinstance(p, Atom) for name in atoms(p)}
         for name, (atom, home) in self._homes.items():
-            if (
-                name not in in_arithmetic
-                and name not in self.units.standard
-                and home in self.changed
-                and self.engine.is_boolean(atom.core)
-            ):
+            if name not in in_arithmetic and home in self.changed and self._would_be_factor(atom):
                 code = atom.code if is_enclosed(atom.node) else f"I({atom.code})"
                 self.booleans[name] = Factor(self.engine.name(code), code, levels=(False, True))
 
@@ -113,8 +112,8 @@ class Target:
         rewritten = []
         for piece in self.pieces(self.forms[factor]):
             inner = unwrapped(piece)
-            if isinstance(inner, Atom) and inner.key in self.booleans:
-                rewritten.append(self.booleans[inner.key])
+            if isinstance(inner, Atom) and factor in self.changed and self._would_be_factor(inner):
+                rewritten.append(self.booleans.get(inner.key) or self.numeric_power(inner.key, 1))
                 continue
             columns = [converted(piece, j) for j in range(len(factor.labels))]
             if not poly.has_one_top(columns[0]):
@@ -122,6 +121,8 @@ class Target:
             new = factor
             if factor in self.changed:
                 new = self._numeric(partial(self.units.code, piece, factor.code), piece, factor)
+                if not self.engine.keeps_state(new.code):
+                    return None
             self._register(new, columns)
             rewritten.append(new)
         return tuple(rewritten)
@@ -186,10 +187,13 @@ class Target:
     def _shapes(self, term: Term) -> list[poly.Monomial]:
         """List the shapes in the expansion of `term`, by degree and then as its atoms come."""
         numeric = [factor for factor in term.factors if factor.levels is None]
+        columns = {factor: list(self.fitted[factor]) for factor in numeric}
+        for factor in numeric if term in self.counterparts else ():
+            columns[factor].append(converted(self.forms[factor], 0))  # which must be taken back
         with _blaming(term_name(term.factors)):
             shapes = poly.multiply(
-                {tuple(((name, 0), n) for (name, _), n in m): 1 for p in self.fitted[f] for m in p}
-                for f in numeric
+                {tuple(((name, 0), n) for (name, _), n in m): 1 for p in each for m in p}
+                for each in columns.values()
             )
         order = [(name, 0) for factor in numeric for name in atoms(self.forms[factor])]
         return sorted(shapes, key=lambda m: (poly.degree(m), [-dict(m).get(s, 0) for s in order]))
@@ -218,9 +222,12 @@ class Target:
 
         def write(spelled: bool) -> str:
             code = self.units.atom_code(atom, spelled)
-            if is_enclosed(parse(code).tree):
-                return code if exponent == 1 else f"I({code} ** {exponent})"
-            return f"I({code})" if exponent == 1 else f"I(({code}) ** {exponent})"
+            operand = code if is_enclosed(parse(code).tree) else f"({code})"
+            if exponent > 1:
+                return f"I({operand} ** {exponent})"
+            if self._would_be_factor(atom):
+                return f"I(1.0 * {operand})"
+            return code if operand == code else f"I({code})"
 
         factor = self._numeric(write, atom, home)
         self._register(factor, columns)

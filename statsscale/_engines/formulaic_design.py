@@ -27,7 +27,7 @@ from statsscale._algebra.design import (
 from statsscale._engines.formulaic_saving import build_all_rows
 from statsscale._errors import StatsScaleError
 from statsscale._scale.transform import formulaic_state
-from statsscale._syntax.expression import is_enclosed, key, parse
+from statsscale._syntax.expression import is_enclosed, is_scaling_call, key, parse
 from statsscale._syntax.portable import without_extensions
 from statsscale._typing import Array
 
@@ -90,6 +90,11 @@ class FormulaicEngine(Engine):
             code = f"`{name}`"
         if (contrasts := self._spec.factor_contrasts.get(factor)) is not None:
             return Factor(name, code, levels=tuple(contrasts.levels))
+        if not self.keeps_state(code):
+            raise StatsScaleError(
+                f"Cannot convert {name}: formulaic rescales each new batch where a factor repeats "
+                "a call. Write the repeat as a power, or use the patsy engine."
+            )
         pattern = re.compile(rf"(?:^|:){re.escape(name)}(\[.*?\])(?=:|$)")
         labels = dict.fromkeys(found[1] for c in columns if (found := pattern.search(c)))
         states = ((call, self._spec.transform_state.get(slot, {})) for call, slot in _calls(code))
@@ -119,6 +124,11 @@ class FormulaicEngine(Engine):
         if isinstance(tree, ast.Name):
             return tree.id.strip("`")
         return str(sanitize_python_code(without_extensions(code)))
+
+    def keeps_state(self, code: str) -> bool:
+        """Of identical calls within one factor, formulaic hands the state to only one."""
+        calls = [key(call) for call in parse(code).calls if is_scaling_call(call)]
+        return len(set(calls)) == len(calls)
 
     def in_formula(self, code: str) -> str:
         return code if is_enclosed(parse(code).tree) else f"{{{code}}}"

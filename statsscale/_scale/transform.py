@@ -70,7 +70,7 @@ def scale(
     columns.refuse(
         columns.term is not None and not options.is_fixed,
         "called this way it cannot keep its constants, so predict would rescale each new batch",
-        _IMPORT_IT,
+        _IMPORT_IT + " (under formulaic, write no call twice in one factor)",
     )
     constants = learn(columns, options, _read_weights(weights, x, columns))
     return like(x, apply(constants, columns.values))

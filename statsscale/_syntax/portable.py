@@ -33,8 +33,8 @@ def _rewrite_call(typed: str) -> str:
                 f"Under formulaic, {typed} cannot read a column named {name!r}, which is a Python "
                 "keyword. Rename the column, or use the patsy engine."
             )
-        if function_name(node) == "Q" and name and "`" not in name:
-            return f"`{name}`"
+        if name and "`" not in name:  # backticks around a plain name make formulaic garble it
+            return name if name.isidentifier() else f"`{name}`"
         if not (isinstance(node, ast.Call) and function_name(node) == "scale"):
             return None
         names = [keyword.arg for keyword in node.keywords]
