@@ -26,7 +26,8 @@ def _is_gaussian(model: Model) -> bool:
 
 @dataclass(frozen=True)
 class Family:
-    """
+    """What converting needs to know about a model class.
+
     Attributes
     ----------
     parts

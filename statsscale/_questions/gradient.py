@@ -28,7 +28,8 @@ def variables_of(factor: Factor) -> list[str]:
 
 
 class Gradient:
-    """
+    """The derivatives in `variable` of the columns that `model` was fitted on.
+
     Attributes
     ----------
     blocks

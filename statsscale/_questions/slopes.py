@@ -63,6 +63,8 @@ def slopes(
 
 
 class Slope:
+    """The slope in one variable: what moderates it, and its table at any points."""
+
     def __init__(self, results: Results, variable: str) -> None:
         self.fit = fit = Fit(results)
         if not isinstance(fit.source, LikelihoodModelResults):
