@@ -11,7 +11,6 @@ from statsscale._algebra.design import Constants
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._fits.convert import Fit
 from statsscale._fits.recipe import Recipe
-from statsscale._syntax.expression import parse, variables_in
 from statsscale._typing import Results
 
 
@@ -74,8 +73,8 @@ def unscale(
 def _read_given(fit: Fit, center: Any, scale: Any) -> dict[str, Constants]:
     if center is None and scale is None:
         return {}
-    codes = (factor.code for design in fit.designs.values() for factor in design.factors)
-    variables = [name for code in codes for name in variables_in(parse(code).tree)]
+    factors = (factor for design in fit.designs.values() for factor in design.factors)
+    variables = [name for factor in factors for name in factor.variables]
     # A scaler's constants may cover columns of the frame that this model does not use.
     columns = map(str, getattr(getattr(fit.model.data, "frame", None), "columns", ()))
     known = [*variables, *columns]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from statsscale._syntax.expression import variable_name
+from statsscale._syntax.expression import parse, variable_name, variables_in
 from statsscale._typing import Array, Indices
 
 
@@ -56,6 +56,10 @@ class Factor:
     levels: tuple[Hashable, ...] | None = field(default=None, compare=False)
     constants: Mapping[str, Constants] = field(default_factory=dict, compare=False)
     floats: Sequence[str] = field(default=(), compare=False)
+
+    @property
+    def variables(self) -> list[str]:
+        return variables_in(parse(self.code).tree)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,9 @@
 """Writing the formula of a converted fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from statsscale._algebra.design import Factor
+from statsscale._algebra.design import Engine, Factor
 from statsscale._algebra.target import Target
 from statsscale._syntax.colons import tokens
 
@@ -14,9 +14,15 @@ def rewrite(text: str, target: Target) -> str:
         rewritten, found = _substitute(text, target)
         if found >= set(target.changed):
             return rewritten
-    terms = [":".join(_spelled(f, target) for f in t.factors) for t in target.design.terms]
-    listed = [term for term in terms if term]
-    return " " + " + ".join(["0"] * ("" not in terms) + listed or ["1"])
+    terms = ([target.spellings.get(f, f.code) for f in t.factors] for t in target.design.terms)
+    return " " + list_terms(terms, target.engine)
+
+
+def list_terms(terms: Iterable[Sequence[str]], engine: Engine) -> str:
+    """Write a right-hand side from the code of each term's factors; the intercept has none."""
+    joined = [":".join(map(engine.in_formula, codes)) for codes in terms]
+    listed = [term for term in joined if term]
+    return " + ".join(listed or ["1"] if "" in joined else ["0", *listed])
 
 
 def _substitute(text: str, target: Target) -> tuple[str, set[Factor]]:
@@ -43,7 +49,3 @@ def _substitute(text: str, target: Target) -> tuple[str, set[Factor]]:
 
 def _words(text: str) -> Sequence[str]:
     return [match.group().replace('"', "'") for match in tokens(text)]
-
-
-def _spelled(factor: Factor, target: Target) -> str:
-    return target.engine.in_formula(target.spellings.get(factor, factor.code))

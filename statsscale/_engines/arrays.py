@@ -42,7 +42,7 @@ class ArrayEngine(Engine):
         built = np.ones((len(frame), len(design.terms)))
         for j, term in enumerate(design.terms):
             for factor in term.factors:
-                built[:, [j]] = frame[variables_in(parse(factor.code).tree)]
+                built[:, [j]] = frame[factor.variables]
                 for constants in factor.constants.values():
                     built[:, [j]] = apply(constants, built[:, [j]])
         return built

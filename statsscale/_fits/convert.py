@@ -15,7 +15,7 @@ from statsscale._errors import StatsScaleError
 from statsscale._fits.checks import refuse_hidden_scaling, require_in_range
 from statsscale._fits.conversion import Conversion
 from statsscale._fits.copies import Cached, Overrides, from_working, shallow_copy
-from statsscale._fits.families import family_of, require_equivariance
+from statsscale._fits.families import family_of, outcome_count, require_equivariance
 from statsscale._fits.implied import NoSequentialAnova, WithImpliedTerms
 from statsscale._fits.inference import Inference
 from statsscale._fits.influence import Influence
@@ -69,7 +69,7 @@ class Fit:
         self.designs = read_parts(self.model)
 
     def conversion(self, recipe: Recipe, designs: Mapping[str, Design] | None = None) -> Conversion:
-        repeats = self.source.params.shape[1] if self.source.params.ndim == 2 else 1
+        repeats = outcome_count(self.source)
         conversion = Conversion(self.family, designs or self.designs, recipe, repeats)
         if conversion.response is not None:
             require_equivariance(self.model, self.model.endog_names)

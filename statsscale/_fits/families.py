@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 from statsmodels.genmod import cov_struct, families
 
 from statsscale._errors import StatsScaleError
-from statsscale._typing import Model
+from statsscale._typing import Indices, Model, Results
 
 # The model attribute that holds each part's design matrix.
 MATRICES = {
@@ -48,6 +49,10 @@ class Family:
     is_linear: Callable[[Model], bool] = lambda model: False
     scale_power: int = 2
     cov_power: int = 2
+
+    def converted_scale(self, scale: Any, factor: float) -> Any:
+        """Give `results.scale` for a response that is `factor` times as large."""
+        return scale * np.float64(factor) ** self.scale_power
 
     @property
     def predicts_from_main(self) -> bool:
@@ -102,6 +107,17 @@ def family_of(model: Model) -> Family:
             "Write the constraint into the formula."
         )
     return _FAMILIES[name]
+
+
+def outcome_count(results: Results) -> int:
+    """Count the sets of main coefficients; only a multinomial fit has several."""
+    return results.params.shape[1] if results.params.ndim == 2 else 1
+
+
+def main_positions(results: Results, width: int) -> Indices:
+    """Place the `width` main coefficients in the flat parameters, with a row for each outcome."""
+    positions = np.arange(outcome_count(results) * width).reshape(-1, width)
+    return positions + getattr(results.model, "k_inflate", 0)
 
 
 def require_equivariance(model: Model, response: str) -> None:

@@ -57,8 +57,11 @@ class Inference(Converted):
     def _is_as_converted(self, cov: Any = None) -> bool:
         """Tell whether the original fit can speak for these results, or for them with `cov`."""
         if not hasattr(self, "cov_params_default"):
-            unit = np.float64(self._conversion.factor) ** self._conversion.family.scale_power
-            if not np.array_equal(self.scale, self._source.scale * unit, equal_nan=True):
+            family, factor = self._conversion.family, self._conversion.factor
+            now = self.scale  # first, as it has the source's computed without keeping residuals
+            if not np.array_equal(
+                now, family.converted_scale(self._source.scale, factor), equal_nan=True
+            ):
                 return False
         is_own = cov is None or np.array_equal(cov, self.cov_params(), equal_nan=True)
         return is_own and super()._is_as_converted()

@@ -16,7 +16,7 @@ from statsscale._fits import rows
 from statsscale._fits.convert import Fit
 from statsscale._fits.recipe import Recipe
 from statsscale._scale.moments import Weights
-from statsscale._syntax.expression import parse, variable_name, variables_in
+from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Model
 
 
@@ -71,7 +71,7 @@ def _columns(part: str, design: Design, matrix: Callable[[], Array | None]) -> I
 
     codes = [f.code for f in column_design(design.names, None).factors]
     for block, columns in design.columns.items():
-        variables = [name for f in block.factors for name in variables_in(parse(f.code).tree)]
+        variables = [name for f in block.factors for name in f.variables]
         for j in columns.ravel().tolist() if block.factors else ():
             yield Input(part, codes[j], design.names[j], variables, partial(column, j))
 

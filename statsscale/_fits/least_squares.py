@@ -41,8 +41,8 @@ class LeastSquares(Overrides):
 
     @cached
     def scale(self: Any) -> Any:
-        factor, power = self._conversion.factor, self._conversion.family.scale_power
-        return error_variance(self._source) * np.float64(factor) ** power
+        conversion = self._conversion
+        return conversion.family.converted_scale(error_variance(self._source), conversion.factor)
 
     @cached
     def uncentered_tss(self: Any) -> Any:

@@ -61,7 +61,7 @@ def _response_rows(model: Model, source: Model, factor: float, shift: float) -> 
         return lambda: getattr(source, name) * factor
 
     if "scale" in vars(source):
-        model.scale = source.scale * np.float64(factor) ** family_of(source).scale_power
+        model.scale = family_of(source).converted_scale(source.scale, factor)
     if vars(source).get("cached_means"):
         model.cached_means = [(mean * factor + shift,) * 2 for mean, _ in source.cached_means]
     return {
@@ -82,6 +82,9 @@ def design_rows(model: Model, source: Model, conversion: Conversion) -> Builders
 
     def matrix(part: str) -> Callable[[], Any]:
         return lambda: conversion.maps[part].converted_matrix(source, part)
+
+    def converted(coefficients: Array) -> Array:
+        return main.apply(coefficients)[0]
 
     def labelled() -> Any:
         table = _like(source.data.orig_exog, model.exog, main.target.names)
@@ -116,10 +119,8 @@ def design_rows(model: Model, source: Model, conversion: Conversion) -> Builders
         "data.exog": lambda: model.exog,
         "data.orig_exog": labelled,
         "wexog": lambda: model.whiten(model.exog),
-        "pinv_wexog": lambda: main.apply(source.pinv_wexog)[0],
-        "normalized_cov_params": lambda: main.apply(main.apply(source.normalized_cov_params)[0].T)[
-            0
-        ],
+        "pinv_wexog": lambda: converted(source.pinv_wexog),
+        "normalized_cov_params": lambda: converted(converted(source.normalized_cov_params).T),
         "wexog_singular_values": lambda: _singular_values(model),
         "exog_Q": lambda: np.linalg.qr(model.wexog)[0],
         "exog_R": lambda: np.linalg.qr(model.wexog, mode="r"),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from statsscale._algebra.design import Design, Factor
+from statsscale._algebra.design import Design, Engine, Factor
 from statsscale._engines import read_design, spec_of
 from statsscale._engines.arrays import column_design
 from statsscale._engines.patsy_design import response_info
@@ -31,7 +31,7 @@ def read_parts(model: Model) -> dict[str, Design]:
     for part in family_of(model).parts:
         if names := column_names(model, part):
             designs[part] = _read_part(model, part, names, dtypes)
-    if (response := _read_response(model, dtypes)) is not None:
+    if (response := _read_response(model, designs["main"].engine, dtypes)) is not None:
         designs["response"] = response
     for design in designs.values():
         refuse_unknown_scaling(design)
@@ -126,7 +126,7 @@ def _column_design(model: Model, part: str, names: Sequence[Any]) -> Design:
     return column_design(names, intercept)
 
 
-def _read_response(model: Model, dtypes: Any) -> Design | None:
+def _read_response(model: Model, engine: Engine, dtypes: Any) -> Design | None:
     specs, spec = vars(model.data)[SPECS], main_spec(model)
     name = _response_name(model.data)
     if isinstance(name, list):
@@ -141,7 +141,7 @@ def _read_response(model: Model, dtypes: Any) -> Design | None:
 
             return response_design(spec, name, dtypes)
         if not SCALING_CALL.search(name):
-            return read_design(spec, dtypes).engine.arrange([(Factor(name, name),)])
+            return engine.arrange([(Factor(name, name),)])
         specs["response"] = recover_spec(model, "response", [name], spec)
     if specs.get("response") is None:
         return _column_design(model, "response", [name])

@@ -37,8 +37,9 @@ def convert_values(
     if held.get("normalized_cov_params") is not None:
         root = factor ** (family.cov_power / 2)
         results.normalized_cov_params = cov(source.normalized_cov_params) / root / root
-    powers = {"scale": family.scale_power, "sparsity": 1, "bandwidth": 1, "vcomp": 2}
-    for name, power in powers.items():
+    if "scale" in held and factor != 1:
+        held["scale"] = family.converted_scale(held["scale"], factor)
+    for name, power in {"sparsity": 1, "bandwidth": 1, "vcomp": 2}.items():
         if name in held and factor != 1:
             held[name] = held[name] * np.float64(factor) ** power
     if held.get("cov_type") in ("fixed scale", "fixed_scale"):

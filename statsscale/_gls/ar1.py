@@ -94,7 +94,8 @@ class _AR1(ErrorStructure):
             require_complete(labels.iloc[rows], "groups")
             grouped = labels.groupby(list(labels), sort=False, observed=True, dropna=False)
             group = grouped.ngroup().to_numpy()[rows]
-            times = grouped.cumcount().to_numpy()[rows] if self.time is None else rows
+            if self.time is None:
+                times = grouped.cumcount().to_numpy()[rows]
         if self.time is not None:
             times = _read_times(named_columns(model, self.time, "time").iloc[rows])
 
@@ -209,15 +210,14 @@ def _reml(model: Model, order: Indices | None, gaps: Array, lowest: int) -> floa
             "Cannot estimate rho: that needs series of several rows, and residuals that are not "
             "all zero. Pass rho as a number."
         )
-    both = np.column_stack([basis, residuals / abs(residuals).max()])
-    both = both if order is None else both[order]
-    cross_products = _cross_products(both, gaps)
     typical = np.median(steps)
     if abs((0.01 ** (1 / typical)) ** typical - 0.01) > 1e-8:
         raise StatsScaleError(
             f"Cannot estimate rho: with times about {typical:.3g} apart, no float could hold the "
             "correlation over one unit of time. Count time in steps."
         )
+    both = np.column_stack([basis, residuals / abs(residuals).max()])
+    cross_products = _cross_products(both if order is None else both[order], gaps)
 
     def rho_at(z: float) -> float:
         """`z` is Fisher's transform of the correlation over a typical gap."""

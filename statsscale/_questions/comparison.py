@@ -10,6 +10,7 @@ import pandas as pd
 from statsscale import api
 from statsscale._algebra.design import Constants, Factor
 from statsscale._algebra.forms import atoms
+from statsscale._algebra.formula_text import list_terms
 from statsscale._algebra.target import Target
 from statsscale._algebra.units import Units
 from statsscale._errors import StatsScaleError
@@ -78,8 +79,7 @@ class ScalingComparison(Tables):
         self._columns: dict[str, Any] = {"raw": list(range(len(design.names)))}
         self._implied: dict[str, list[str]] = {}
         for way, terms in _scaled_terms(raw).items():
-            listed = [":".join(map(engine.in_formula, codes)) or "1" for codes in terms]
-            right = " + ".join(["0"] * ("1" not in listed) + [t for t in listed if t != "1"])
+            right = list_terms(terms, engine)
             self.fits[way] = api.ols(f"{sides(formula)[0]}~ {right}", data, eval_env=names).fit()
 
             fit = Fit(self.fits[way])

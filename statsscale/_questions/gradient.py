@@ -11,20 +11,16 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra import polynomial as poly
-from statsscale._algebra.design import Block, Design, Factor, Term
+from statsscale._algebra.design import Block, Design, Term
 from statsscale._algebra.forms import Atom, atoms
 from statsscale._algebra.target import Target
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._fits import rows
 from statsscale._fits.inputs import atom_inputs, atom_values
-from statsscale._syntax.expression import parse, variable_name, variables_in
+from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Indices, Model
 
 _STEP: poly.Monomial = ((("step", 0), 1),)
-
-
-def variables_of(factor: Factor) -> list[str]:
-    return variables_in(parse(factor.code).tree)
 
 
 class Gradient:
@@ -41,16 +37,14 @@ class Gradient:
     def __init__(self, model: Model, target: Target, variable: str) -> None:
         self.model, self.target, self.variable = model, target, variable
         design = target.source
-        require_known([variable], (n for f in design.factors for n in variables_of(f)), "variable")
-        self.blocks = [
-            b for b in design.blocks if any(variable in variables_of(f) for f in b.factors)
-        ]
+        require_known([variable], (n for f in design.factors for n in f.variables), "variable")
+        self.blocks = [b for b in design.blocks if any(variable in f.variables for f in b.factors)]
         self.factors = list(dict.fromkeys(f for block in self.blocks for f in block.factors))
         self.atoms: dict[str, Atom] = {}
         for factor in self.factors:
             if factor.levels is None:
                 self.atoms |= atoms(target.forms[factor])
-            if variable in variables_of(factor) and factor.levels is not None:
+            if variable in factor.variables and factor.levels is not None:
                 raise self.refusal(factor.name, "it is categorical there")
             if len(factor.labels) > 1 and any(
                 variable_name(a.core) for a in atoms(target.forms[factor]).values()

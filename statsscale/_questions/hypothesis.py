@@ -12,6 +12,7 @@ from statsmodels.regression.linear_model import GLS, WLS
 
 from statsscale._algebra.elimination import Reduced, reduce_rows
 from statsscale._errors import StatsScaleError
+from statsscale._fits.families import main_positions
 from statsscale._fits.inference import Inference, linear_constraints, residual_df
 from statsscale._fits.names import flat_names
 from statsscale._fits.snapshot import snapshot, unwrap
@@ -192,9 +193,7 @@ def _require_estimable(results: Results, matrix: Array, constraints: list[str]) 
     triangle = np.linalg.qr(model.exog, mode="r")
     _, singular, rotation = np.linalg.svd(triangle)
     rank = getattr(model, "rank", None) or (singular > singular[0] * 1e-13).sum()
-    start, width = getattr(model, "k_inflate", 0), model.exog.shape[1]
-    repeats = results.params.shape[1] if results.params.ndim == 2 else 1
-    blocks = matrix[:, start : start + width * repeats].reshape(len(matrix), repeats, width)
+    blocks = matrix[:, main_positions(results, model.exog.shape[1])]
     leak = np.linalg.norm(blocks @ rotation[rank:].T, axis=(1, 2))
     for i in np.flatnonzero(leak > 1e-8 * np.linalg.norm(matrix, axis=1)):
         raise StatsScaleError(

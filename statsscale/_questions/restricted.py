@@ -44,9 +44,9 @@ def fit_restricted(model: Model, constraints: Reduced, response: str) -> Results
     )
     kind = plain_class(model)
     restricted = as_subclass(plain, GLS if kind is ReplicatesGLS else kind)
-    for name in ("weights", "sigma", "cholsigmainv", "rho", "order", "_init_keys"):
+    for name in ("weights", "sigma", "cholsigmainv", "rho", "order"):
         if hasattr(model, name):
             setattr(restricted, name, getattr(model, name))
-    restricted._init_keys = [n for n in restricted._init_keys if n in ("weights", "sigma")]
+    restricted._init_keys = [n for n in model._init_keys if n in ("weights", "sigma")]
     restricted.initialize()
     return restricted.fit()

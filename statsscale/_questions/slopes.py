@@ -13,9 +13,10 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsscale._algebra.target import grouping
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._fits.convert import Fit
+from statsscale._fits.families import main_positions
 from statsscale._fits.inference import residual_df
 from statsscale._fits.recipe import Recipe
-from statsscale._questions.gradient import Gradient, variables_of
+from statsscale._questions.gradient import Gradient
 from statsscale._syntax.expression import variables_in
 from statsscale._typing import Results
 
@@ -78,7 +79,7 @@ class Slope:
         gradient = self.gradient
         columns = gradient.target.engine.dtypes or ()
         plain = {gradient.atoms[key].label for key in gradient.atoms.keys() - set(gradient.opaque)}
-        names = (name for factor in gradient.factors for name in variables_of(factor))
+        names = (name for factor in gradient.factors for name in factor.variables)
         found = dict.fromkeys(n for n in names if n in plain or n in self.levels or n in columns)
         return [name for name in found if name != self.variable or not gradient.is_linear]
 
@@ -111,7 +112,7 @@ class Slope:
                 f"at={at!r} names no variable. Pass a dict, such as {{'x': [1, 2]}}."
             )
         known = [
-            name for factor in self.conversion.main.source.factors for name in variables_of(factor)
+            name for factor in self.conversion.main.source.factors for name in factor.variables
         ]
         if isinstance(at, pd.DataFrame):
             points = at.rename(columns=str).reset_index(drop=True)
@@ -150,8 +151,7 @@ class Slope:
         labels = points.rename(columns={name: f"{name} (at)" for name in _STATISTICS})
 
         tables = []
-        for repeat in range(self.conversion.repeats):
-            at = used + getattr(source.model, "k_inflate", 0) + repeat * len(main.source.names)
+        for at in main_positions(source, len(main.source.names))[:, used]:
             slope = gradient @ params[at]
             se = np.sqrt(((gradient @ cov[np.ix_(at, at)]) * gradient).sum(axis=1))
             with np.errstate(all="ignore"):
