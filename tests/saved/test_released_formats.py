@@ -1,0 +1,63 @@
+"""Files that earlier commits wrote open, and give the values that they gave then.
+
+Two kinds of file stay valid as the dependencies move. Those kept here were written under the
+oldest dependencies, so every environment reads them. The others are written on the spot, under
+the installed dependencies, by the old code from git history.
+"""
+
+import gzip
+import io
+import os
+import pickle
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import statsmodels.formula
+from helpers import assert_close, quietly
+from saved.write import observe
+
+HERE = Path(__file__).parent
+FIRST_COMMITS = {1: "28133ab"}
+
+
+def assert_opens(path, engine):
+    with gzip.open(path) as file:
+        saved = {name: each for (used, name), each in pickle.load(file).items() if used == engine}
+    assert len(saved) >= 26
+    for name, (content, expected) in saved.items():
+        results = quietly(pickle.loads, content)
+        assert_close(observe(results, "predicted" in expected), expected, 1e-9, name)
+        if name != "without data":
+            assert results.model.endog_names in str(quietly(results.summary))
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*.pickle.gz")), ids=lambda path: path.name)
+@pytest.mark.xfail(hasattr(statsmodels.formula, "options"), reason="0.15 renamed design_info")
+def test_kept_files(path):
+    assert_opens(path, "patsy")
+
+
+@pytest.fixture(scope="module", params=FIRST_COMMITS.values())
+def written(request, tmp_path_factory):
+    # CI names the repository, so that it cannot skip this.
+    repository = os.environ.get("STATSSCALE_REPOSITORY")
+    command = ["git", "-C", repository or HERE.parents[1], "archive", request.param, "statsscale"]
+    try:
+        archive = subprocess.check_output(command)
+    except (OSError, subprocess.CalledProcessError):
+        if repository:
+            raise
+        pytest.skip("needs the git history")
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        quietly(files.extractall, folder)
+    script = [sys.executable, HERE / "write.py", folder / "fits"]
+    subprocess.run(script, env=os.environ | {"PYTHONPATH": str(folder)}, check=True)
+    return folder / "fits"
+
+
+def test_files_written_by_the_released_code(engine, written):
+    assert_opens(written, engine)
