@@ -1,28 +1,40 @@
 """R's ``scale()`` for statsmodels formulas, and exact conversion between scaled and raw units."""
 
+from statsscale._conversion.rescaling import Rescaling
 from statsscale._errors import StatsScaleError
 from statsscale._fits import saving as _saving
+from statsscale._fitting.fit_scaled import fit_scaled
 from statsscale._formula import formula
 from statsscale._gls.ar1 import ar1
 from statsscale._gls.ols_covariance import ols_covariance
 from statsscale._gls.replicates import replicates
-from statsscale._questions.comparison import compare_scalings
-from statsscale._questions.hypothesis import linear_hypothesis
-from statsscale._questions.plots import plot_slopes
+from statsscale._questions.coefficients import coefficients
+from statsscale._questions.comparison import ScalingComparison, compare_scalings
+from statsscale._questions.hypothesis import HypothesisTest, linear_hypothesis
+from statsscale._questions.johnson_neyman import johnson_neyman
+from statsscale._questions.plots import plot_coefficients, plot_predictions, plot_slopes
 from statsscale._questions.slopes import slopes
-from statsscale._rescaling import Rescaling
 from statsscale._scale.transform import scale
 from statsscale._standardized import standardized
 from statsscale._unscale import unscale
 
+__version__ = "0.2.0"
+
 __all__ = [
+    "HypothesisTest",
     "Rescaling",
+    "ScalingComparison",
     "StatsScaleError",
     "ar1",
+    "coefficients",
     "compare_scalings",
+    "fit_scaled",
     "formula",
+    "johnson_neyman",
     "linear_hypothesis",
     "ols_covariance",
+    "plot_coefficients",
+    "plot_predictions",
     "plot_slopes",
     "replicates",
     "scale",

@@ -1,6 +1,6 @@
-"""The package's one error, and help with wording it."""
+"""The package's errors, and help with wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -8,6 +8,18 @@ class StatsScaleError(ValueError):
     """Raised where statsscale cannot give an exact answer; names the cause and the fix."""
 
     __module__ = "statsscale"
+
+
+class WithheldError(StatsScaleError, AttributeError):
+    """Raised on reading an attribute that converted results do not have in their own units."""
+
+
+def require_choice(argument: str, value: object, choices: Sequence[object]) -> None:
+    if not (isinstance(value, str | None) and value in choices):
+        *others, last = (repr(each) for each in choices if each is not None)
+        raise StatsScaleError(
+            f"{argument}={value!r} is not known. Pass {', '.join(others)} or {last}."
+        )
 
 
 def require_known(names: Iterable[object], known: Iterable[object], argument: str) -> None:

@@ -1,13 +1,12 @@
 """Handing a formula engine a frame that it reads well, and the model the user's own."""
 
-import re
 from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
 
-from statsscale._fits.versions import uses_formulaic
-from statsscale._syntax.colons import tokens
+from statsscale._objects.versions import uses_formulaic
+from statsscale._syntax.tokens import nested_tokens
 from statsscale._typing import Model
 
 _MANY_ROWS = 2000
@@ -50,22 +49,17 @@ def restore_frame(model: Model, frame: Any) -> None:
 
 def _is_only_a_factor(name: str, formula: str) -> bool:
     """Tell whether `name` stands only as ``name`` or ``C(name, ...)``, right of the tilde."""
-    words = ["", "", *(match.group() for match in tokens(formula)), ""]
-    uses, on_right = 0, False
-    calls: list[bool] = []
-    for i, word in enumerate(words):
-        if word in ("(", "[", "{"):
-            calls.append(word != "(" or bool(re.match(r"\w", words[i - 1])))
-        elif word in (")", "]", "}") and calls:
-            calls.pop()
-        on_right = on_right or word == "~"
-        if word == name:
-            depth = sum(calls)
-            bare = depth == 0 and words[i + 1] not in (".", "[", "(") and words[i - 1] != "."
-            in_c = depth == 1 and words[i - 2 : i] == ["C", "("] and words[i + 1] in (",", ")")
-            if not (on_right and (bare or in_c)) or {"levels", "==", "!=", "<", ">"} & set(words):
-                return False
-            uses += 1
-        elif word[:1] in "'\"" and name in word:
+    scanned = list(nested_tokens(formula))
+    words = [*(match.group() for match, _ in scanned), ""]
+    if name not in words or {"levels", "==", "!=", "<", ">"} & set(words):
+        return False
+    for i, (match, around) in enumerate(scanned):
+        if match.lastgroup == "string" and name in words[i]:
             return False
-    return uses > 0
+        if words[i] == name:
+            calls = [each.owner for each in around if each.owner or each.opener != "("]
+            bare = not calls and words[i + 1] not in (".", "[", "(") and words[i - 1] != "."
+            in_c = calls == ["C"] and words[i - 2 : i] == ["C", "("] and words[i + 1] in (",", ")")
+            if not ("~" in words[:i] and (bare or in_c)):
+                return False
+    return True

@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 import patsy
 
@@ -14,17 +16,21 @@ from statsscale._engines import spec_of
 from statsscale._engines.patsy_factor import remember_levels
 from statsscale._errors import StatsScaleError
 from statsscale._fits.recovery import build
-from statsscale._fits.snapshot import SPECS, as_pandas
-from statsscale._fits.versions import SPEC, eval_env, uses_formulaic
+from statsscale._fits.snapshot import order_specs
 from statsscale._formula import formula
 from statsscale._frames import for_engine, restore_frame
 from statsscale._gls.structure import ErrorStructure
+from statsscale._objects.versions import KEPT_SPECS, SPEC_ATTRIBUTE, eval_env, uses_formulaic
+from statsscale._scale.columns import as_pandas
 from statsscale._scale.transform import scale
-from statsscale._syntax.colons import find_scale_calls, tokens
+from statsscale._syntax.colons import find_scale_calls
 from statsscale._typing import Model
 
+FromFormula = TypeVar("FromFormula", bound=Callable[..., Model])
 
-def with_scale(from_formula: Callable[..., Model]) -> Callable[..., Model]:
+
+def with_scale(from_formula: FromFormula, name: str) -> FromFormula:
+    """Wrap `from_formula` as the function `name` of `statsscale.api`, with the same signature."""
     signature = inspect.signature(from_formula)
 
     @functools.wraps(from_formula)
@@ -38,7 +44,8 @@ def with_scale(from_formula: Callable[..., Model]) -> Callable[..., Model]:
             raise
 
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
-    return wrapper
+    wrapper.__module__, wrapper.__name__, wrapper.__qualname__ = "statsscale.api", name, name
+    return cast(FromFormula, wrapper)
 
 
 def caller_names(env: Any = None) -> Mapping[str, Any]:
@@ -70,28 +77,51 @@ def _build(
     reads_frame_itself = {"re_formula", "groups"} & call.signature.parameters.keys()
     if is_frame and isinstance(arguments["formula"], str) and not reads_frame_itself:
         if arguments.get("subset") is not None:
-            data, arguments["subset"] = as_pandas(data).loc[arguments["subset"]], None
+            data = _take_subset(as_pandas(data), arguments)
         named = [v for v in (*arguments.values(), *keywords.values()) if type(v) is str]
         arguments["data"] = for_engine(as_pandas(data), arguments["formula"], named)
 
     model = from_formula(*call.args, **call.kwargs)
     if arguments["data"] is not data:
         restore_frame(model, data)
-    if isinstance(spec := vars(model.data).get(SPEC), patsy.DesignInfo):
+    if isinstance(spec := vars(model.data).get(SPEC_ATTRIBUTE), patsy.DesignInfo):
         remember_levels(spec)
-    vars(model.data)[SPECS] = specs = {}
+    order_specs(model)
+    vars(model.data)[KEPT_SPECS] = specs = {}
     if arguments.get("re_formula") not in (None, "1"):  # statsmodels keeps no description of it
         built = build(arguments["re_formula"], model.data.frame, used, not uses_formulaic(), True)
         specs["random"] = spec_of(built)
     return model if structure is None else structure.applied_to(model)
 
 
+def _take_subset(frame: pd.DataFrame, arguments: dict[str, Any]) -> pd.DataFrame:
+    """Apply `subset` to the frame, and to the keywords that have a value for each of its rows."""
+    rows = pd.Series(np.arange(len(frame)), frame.index).loc[arguments["subset"]].to_numpy()
+    for name, value in arguments["kwargs"].items():
+        if isinstance(value, pd.Series | np.ndarray) and value.shape == (len(frame),) != rows.shape:
+            arguments["kwargs"][name] = value.take(rows)
+    arguments["subset"] = None
+    return frame.iloc[rows]
+
+
+def names_in(text: Any, names: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick those of the caller's `names` that a formula may mean, even in strings and backticks."""
+    text = text.describe() if isinstance(text, patsy.ModelDesc) else str(text)
+    words = {*re.findall(r"\w+", text), *text.split("`"), *re.split("['\"]", text)}
+    return {word: names[word] for word in words if word in names}
+
+
 def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
     """Pick those of the caller's `names` that the formulas mention, and add our `scale`."""
     others = [arguments.get("re_formula"), *(arguments.get("vc_formula") or {}).values()]
-    text = " ".join(str(each) for each in (arguments["formula"], *others) if each)
-    words = {match.group() for match in tokens(text)}
-    used = {word: names[word] for word in words if word in names}
+    texts = [each for each in (arguments["formula"], *others) if each]
+    used = {name: value for each in texts for name, value in names_in(each, names).items()}
+    text = " ".join(map(str, texts))
+    for name in ("center", "standardize") if uses_formulaic() else ():
+        if f"{name}(" in text and name not in used:
+            from statsscale._engines.formulaic_design import skipping_missing
+
+            used[name] = skipping_missing(name)
     if uses_formulaic() and find_scale_calls(text).spans:
         if "scale" in getattr(arguments["data"], "columns", arguments["data"]):
             raise StatsScaleError(

@@ -1,11 +1,14 @@
-"""The one function that saved objects name. docs/models.md describes what it is given."""
+"""The one function that saved objects name, and the migrations of older formats.
+
+docs/saving.md describes what it is given.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from statsscale._errors import StatsScaleError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _Restorer = Callable[[dict[str, Any]], Any]
 _RESTORERS: dict[str, _Restorer] = {}
@@ -28,4 +31,26 @@ def restore(version: int, kind: str, state: dict[str, Any]) -> Any:
             f"This was saved in format {version}, and this statsscale reads formats up to "
             f"{FORMAT_VERSION}. Upgrade statsscale."
         )
-    return _RESTORERS[kind](state)
+    return _RESTORERS[kind](_from_format_1(kind, state) if version == 1 else state)
+
+
+def _from_format_1(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    def recipe(old: dict[str, Any]) -> dict[str, Any]:
+        kept = {"standard": old["standard"], "by_column": old["by_column"]}
+        return kept | {
+            "prescaled": old["given"],
+            "aliases": {},
+            "constant_weights": {},
+            "opens_powers": False,
+        }
+
+    if kind == "design":
+        factors = [
+            factor | {"transforms": [{"labels": None} | each for each in factor["transforms"]]}
+            for factor in state["factors"]
+        ]
+        return state | {"factors": factors}
+    if kind == "converted":
+        previous = state["previous"] and recipe(state["previous"])
+        return state | {"recipe": recipe(state["recipe"]), "previous": previous, "table": None}
+    return state

@@ -1,40 +1,43 @@
 """`unscale`: a fit in raw units."""
 
 from collections.abc import Mapping
-from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from statsscale._algebra.design import Constants
-from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.convert import Fit
-from statsscale._fits.recipe import Recipe
-from statsscale._typing import Results
+from statsscale._errors import StatsScaleError
+from statsscale._fits.fit import Fit
+from statsscale._fits.prescaled import prescaled_recipe
+from statsscale._results.build import convert
+
+Fitted = TypeVar("Fitted")
 
 
 def unscale(
-    results: Results,
+    results: Fitted,
     *,
     center: Mapping[Any, float] | pd.Series | None = None,
     scale: Mapping[Any, float] | pd.Series | None = None,
-) -> Results:
+    scaler: Any = None,
+) -> Fitted:
     """Convert a fit to raw units, exactly and with no refit.
 
     Parameters
     ----------
-    results : statsmodels results
+    results : statsmodels results or scikit-learn Pipeline
         A fit whose formula uses ``scale``, or patsy's or formulaic's ``standardize`` or
-        ``center``; or what `standardized` returned. It is not changed.
+        ``center``; what `standardized` returned; or a fitted pipeline of scalers and a linear
+        model. It is not changed.
     center, scale : mapping or Series, optional
         By variable, what was subtracted from and what divided columns that were scaled before
         the fit. Their names stay as they are.
+    scaler : scikit-learn transformer, optional
+        The fitted scaler, or pipeline of transformers, whose output the model was fitted on.
 
     Returns
     -------
-    statsmodels results
-        Of the same class, as if the formula had been fitted without its wrappers. They also
+    statsmodels results or scikit-learn Pipeline
+        Of the same class, as if it had been fitted without its scaling. statsmodels results also
         have ``rescaling``, the `Rescaling` that gives their parameters.
 
     Raises
@@ -58,50 +61,31 @@ def unscale(
     x            1.97
     dtype: float64
     """
+    has_constants = center is not None or scale is not None
+    is_pipeline = any(kind.__module__ == "sklearn.pipeline" for kind in type(results).__mro__)
+    if has_constants + is_pipeline + (scaler is not None) > 1:
+        raise StatsScaleError(
+            "A pipeline, a scaler, and center and scale each say how the columns were scaled. "
+            "Pass only one of them."
+        )
+    if is_pipeline:
+        from statsscale._sklearn.pipeline import unscale_pipeline  # scikit-learn is optional
+
+        return unscale_pipeline(results)
     fit = Fit(results)
-    given = _read_given(fit, center, scale)
-    conversion = fit.conversion(Recipe({**fit.given, **given}))
-    if not (given or (fit.recipe.standard is not None if fit.recipe else conversion.changes)):
+    if scaler is not None:
+        from statsscale._sklearn.scaler import unscale_with_scaler
+
+        return unscale_with_scaler(fit, scaler)
+
+    recipe = prescaled_recipe(fit, center, scale) if has_constants else fit.raw_recipe
+    conversion = fit.conversion(recipe)
+    is_new = len(recipe.prescaled) > len(fit.raw_recipe.prescaled)
+    is_raw = fit.passed and fit.passed.own_recipe and fit.passed.recipe.standard is None
+    if not is_new and (is_raw or not (conversion.changes or (fit.passed and fit.passed.changes))):
         raise StatsScaleError(
             f"Nothing in this fit of {fit.model.endog_names} is scaled in a way that can be "
             "undone. Use scale(...) in its formula or, for columns that were scaled beforehand, "
             "pass center and scale."
         )
-    return fit.converted(conversion)
-
-
-def _read_given(fit: Fit, center: Any, scale: Any) -> dict[str, Constants]:
-    if center is None and scale is None:
-        return {}
-    factors = (factor for design in fit.designs.values() for factor in design.factors)
-    variables = [name for factor in factors for name in factor.variables]
-    # A scaler's constants may cover columns of the frame that this model does not use.
-    columns = map(str, getattr(getattr(fit.model.data, "frame", None), "columns", ()))
-    known = [*variables, *columns]
-    centers, scales = _read_mapping("center", center, known), _read_mapping("scale", scale, known)
-    names = centers | scales
-    if not names.keys() & set(variables):
-        require_known(names, variables, "center or scale")
-    for name in names.keys() & fit.given.keys():
-        raise StatsScaleError(
-            f"{name!r} is in raw units already. Leave it out of center and scale."
-        )
-    return {name: Constants.of(centers.get(name), scales.get(name)) for name in names}
-
-
-def _read_mapping(argument: str, mapping: Any, known: list[str]) -> dict[str, float]:
-    if mapping is None:
-        return {}
-    if not isinstance(mapping, Mapping | pd.Series):
-        raise StatsScaleError(
-            f"{argument} must say which variable each number is for. Pass a dict or a Series, "
-            "such as dict(zip(scaler.feature_names_in_, scaler.mean_))."
-        )
-    values = {str(name): value for name, value in mapping.items()}
-    require_known(values, known, argument)
-    for name, value in values.items():
-        lowest = -np.inf if argument == "center" else 0
-        if not (isinstance(value, Real) and lowest < float(value) < np.inf):
-            wanted = "a finite number" if argument == "center" else "a positive number"
-            raise StatsScaleError(f"{argument} of {name!r} is {value!r}. Pass {wanted}.")
-    return values
+    return convert(fit, conversion)

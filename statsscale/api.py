@@ -11,26 +11,48 @@ import statsmodels.formula.api as _smf
 
 from statsscale._from_formula import with_scale as _with_scale
 
-conditional_logit = _with_scale(_smf.conditional_logit)
-conditional_mnlogit = _with_scale(_smf.conditional_mnlogit)
-conditional_poisson = _with_scale(_smf.conditional_poisson)
-gee = _with_scale(_smf.gee)
-glm = _with_scale(_smf.glm)
-glmgam = _with_scale(_smf.glmgam)
-gls = _with_scale(_smf.gls)
-glsar = _with_scale(_smf.glsar)
-logit = _with_scale(_smf.logit)
-mixedlm = _with_scale(_smf.mixedlm)
-mnlogit = _with_scale(_smf.mnlogit)
-negativebinomial = _with_scale(_smf.negativebinomial)
-nominal_gee = _with_scale(_smf.nominal_gee)
-ols = _with_scale(_smf.ols)
-ordinal_gee = _with_scale(_smf.ordinal_gee)
-phreg = _with_scale(_smf.phreg)
-poisson = _with_scale(_smf.poisson)
-probit = _with_scale(_smf.probit)
-quantreg = _with_scale(_smf.quantreg)
-rlm = _with_scale(_smf.rlm)
-wls = _with_scale(_smf.wls)
+conditional_logit = _with_scale(_smf.conditional_logit, "conditional_logit")
+conditional_mnlogit = _with_scale(_smf.conditional_mnlogit, "conditional_mnlogit")
+conditional_poisson = _with_scale(_smf.conditional_poisson, "conditional_poisson")
+gee = _with_scale(_smf.gee, "gee")
+glm = _with_scale(_smf.glm, "glm")
+glmgam = _with_scale(_smf.glmgam, "glmgam")
+gls = _with_scale(_smf.gls, "gls")
+glsar = _with_scale(_smf.glsar, "glsar")
+logit = _with_scale(_smf.logit, "logit")
+mixedlm = _with_scale(_smf.mixedlm, "mixedlm")
+mnlogit = _with_scale(_smf.mnlogit, "mnlogit")
+negativebinomial = _with_scale(_smf.negativebinomial, "negativebinomial")
+nominal_gee = _with_scale(_smf.nominal_gee, "nominal_gee")
+ols = _with_scale(_smf.ols, "ols")
+ordinal_gee = _with_scale(_smf.ordinal_gee, "ordinal_gee")
+phreg = _with_scale(_smf.phreg, "phreg")
+poisson = _with_scale(_smf.poisson, "poisson")
+probit = _with_scale(_smf.probit, "probit")
+quantreg = _with_scale(_smf.quantreg, "quantreg")
+rlm = _with_scale(_smf.rlm, "rlm")
+wls = _with_scale(_smf.wls, "wls")
 
-__all__ = [name for name in dir() if not name.startswith("_")]
+__all__ = [
+    "conditional_logit",
+    "conditional_mnlogit",
+    "conditional_poisson",
+    "gee",
+    "glm",
+    "glmgam",
+    "gls",
+    "glsar",
+    "logit",
+    "mixedlm",
+    "mnlogit",
+    "negativebinomial",
+    "nominal_gee",
+    "ols",
+    "ordinal_gee",
+    "phreg",
+    "poisson",
+    "probit",
+    "quantreg",
+    "rlm",
+    "wls",
+]

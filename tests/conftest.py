@@ -34,8 +34,8 @@ def engine(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def r():
-    """Values from R; tests/data/make_reference.R has the commands."""
-    return json.loads((DATA / "r_reference.json").read_text())
+    """Values from R; the scripts in tests/data have the commands."""
+    return {n: v for path in DATA.glob("*.json") for n, v in json.loads(path.read_text()).items()}
 
 
 @pytest.fixture

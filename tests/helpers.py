@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 
-def assert_close(actual, expected, rtol=1e-7, what="value"):
-    """Compare numbers, labelled or not, and any containers and plain objects of them."""
+def assert_close(actual, expected, rtol=1e-7, what="value", floor=1e-3):
+    """Compare numbers, labelled or not, and any containers and plain objects of them.
+
+    Each number counts as at least `floor` times the largest beside it.
+    """
     if isinstance(expected, pd.Series | pd.DataFrame):
-        assert type(actual) is type(expected), what
+        assert isinstance(actual, pd.Series if expected.ndim == 1 else pd.DataFrame), what
         for ours, theirs in zip(actual.axes, expected.axes, strict=True):
             assert list(ours) == list(theirs), what
         actual, expected = actual.to_numpy(), expected.to_numpy()
@@ -19,16 +22,16 @@ def assert_close(actual, expected, rtol=1e-7, what="value"):
     if isinstance(expected, dict):
         assert list(actual) == list(expected), what
         for name in expected:
-            assert_close(actual[name], expected[name], rtol, f"{what}[{name!r}]")
+            assert_close(actual[name], expected[name], rtol, f"{what}[{name!r}]", floor)
     elif isinstance(expected, list | tuple) and not np.isscalar(actual):
         assert len(actual) == len(expected), what
         for i, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
-            assert_close(ours, theirs, rtol, f"{what}[{i}]")
+            assert_close(ours, theirs, rtol, f"{what}[{i}]", floor)
     elif np.asarray(expected).dtype.kind in "fiu":
         assert np.shape(actual) == np.shape(expected), what
         sizes = np.abs(np.asarray(expected, dtype=float))
-        floor = rtol * 1e-3 * sizes[np.isfinite(sizes)].max(initial=0) + 1e-14 * (rtol > 1e-6)
-        np.testing.assert_allclose(actual, expected, rtol, floor, err_msg=what)
+        atol = rtol * floor * sizes[np.isfinite(sizes)].max(initial=0) + 1e-14 * (rtol > 1e-6)
+        np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=what)
     elif isinstance(expected, str):
         assert actual == expected, what
     else:
@@ -46,6 +49,11 @@ def assert_same_table(actual, expected, rtol=1e-7):
         np.asarray(f.cov_params()) / np.outer(errors, errors) for f in (actual, expected)
     )
     np.testing.assert_allclose(ours, theirs, rtol, rtol)
+
+
+def converted_design(results):
+    """Build the design of converted results, even where implied terms make them withhold it."""
+    return results._results._change.matrix("main")
 
 
 def undated(summary):

@@ -4,7 +4,7 @@ import patsy
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as plain
-from helpers import assert_close, assert_same_table, quietly
+from helpers import assert_close, assert_same_table, converted_design, quietly
 
 import statsscale.api as smf
 from statsscale import StatsScaleError, scale, standardized, unscale
@@ -128,6 +128,39 @@ def test_options(engine, data):
         assert_close(found.bse.to_numpy(), refit.bse.to_numpy(), what=text)
 
 
+@pytest.mark.parametrize("binary", ["center", "keep", "scale", None])
+def test_two_valued_inputs_match_arm(r, cars, binary):
+    fit = plain.ols("mpg ~ wt * am", cars.assign(am=cars.am * (1 if binary == "keep" else 3))).fit()
+    found = standardized(fit, scale="2sd", response=False, binary=binary)
+    assert_close(
+        {"params": found.params.tolist(), "bse": found.bse.tolist()}, r["arm"][binary or "center"]
+    )
+
+
+def test_only(engine, data):
+    fit = smf.ols("y ~ a * scale(b) + np.log(c)", data).fit()
+    for options, text in [
+        ({"only": ["a", "c"]}, "y ~ scale(a) * b + scale(np.log(c))"),
+        (
+            {"only": "a", "scale": 10, "response": True},
+            "scale(y) ~ scale(a, scale=10) * b + np.log(c)",
+        ),
+        ({"only": ["y"]}, "scale(y) ~ a * b + np.log(c)"),
+    ]:
+        assert_close(
+            standardized(fit, **options).params.to_numpy(),
+            smf.ols(text, data).fit().params.to_numpy(),
+        )
+
+
+def test_the_interquartile_range(r, cars):
+    columns = cars[["wt", "hp"]]
+    assert_close(scale(columns, center=False, scale="iqr"), columns / r["iqr"])
+    fit = plain.glm("mpg ~ wt + hp", cars, freq_weights=cars.carb).fit()
+    expanded = plain.glm("mpg ~ wt + hp", cars.loc[cars.index.repeat(cars.carb)]).fit()
+    assert_same_table(standardized(fit, scale="iqr"), standardized(expanded, scale="iqr"))
+
+
 def test_moments_are_those_of_the_fitted_rows(engine, data):
     data.loc[:20, "b"] = np.nan
     fit = smf.ols("y ~ scale(a) * b", data).fit()
@@ -140,8 +173,9 @@ def test_a_formula_that_is_not_hierarchical_gains_terms_and_loses_them_again(eng
     fit = plain.ols("y ~ a:b", data).fit()
     standard = standardized(fit)
     assert list(standard.params.index) == ["Intercept", "scale(a)", "scale(b)", "scale(a):scale(b)"]
-    assert_close(standard.model.exog[:, 1], scale(data.a).to_numpy())
-    assert_close(standard.model.exog @ standard.params.to_numpy(), standard.fittedvalues.to_numpy())
+    assert_close(
+        converted_design(standard) @ standard.params.to_numpy(), standard.fittedvalues.to_numpy()
+    )
     assert standard.df_resid == fit.df_resid
     back = unscale(standard)
     assert_same_table(back, fit, 1e-15)
@@ -220,13 +254,16 @@ def test_refusals(data):
     for options, message in [
         ({"exclude": ["aa"]}, "Did you mean 'a'"),
         ({"center": {"c": 3}}, r"'c', which this model does not have"),
-        ({"scale": "iqr"}, "scale='iqr' is not valid"),
+        ({"scale": "range"}, "scale='range' is not valid"),
+        ({"only": ["aa"]}, "Did you mean 'a'"),
+        ({"binary": "drop"}, "'center' or 'keep'"),
         ({"method": "basic"}, "'inputs' or 'columns'"),
     ]:
         with pytest.raises(StatsScaleError, match=message):
             standardized(fit, **options)
     with pytest.raises(StatsScaleError, match=r"'one'.*exclude.*constant"):
         standardized(quietly(plain.ols("y ~ a + one", data.assign(one=2.0)).fit))
-    fit.remove_data()
-    with pytest.raises(StatsScaleError, match="remove_data"):
-        standardized(fit)
+    for stripped in (fit, sm.OLS(data.y, data.a).fit()):
+        stripped.remove_data()
+        with pytest.raises(StatsScaleError, match="remove_data"):
+            standardized(stripped)

@@ -382,12 +382,12 @@ def test_refusals(data):
 
     for results, message in [
         (smf.ols("y ~ scale(a)", data), "has not been fitted"),
-        (data, "Expected statsmodels results"),
+        (data, "Expected the results of a statsmodels"),
         (smf.ols("y ~ a", data).fit(), "Nothing in this fit"),
         (smf.ols("y ~ np.exp(scale(a))", data).fit(), "Nothing in this fit"),
         (unscale(smf.ols("y ~ scale(a)", data).fit()), "Nothing in this fit"),
         (smf.ols("y ~ I(scale(m) * np.exp(m / 9))", data).fit(), "Scale each variable alone"),
-        (Custom.from_formula("y ~ scale(a)", data).fit(), "Custom fit"),
+        (Custom.from_formula("y ~ scale(a)", data).fit(), "Custom models are not supported"),
         (smf.ols("y ~ scale(a) + g", data, drop_cols=["g[T.q]"]).fit(), "drop_cols"),
     ]:
         with pytest.raises(StatsScaleError, match=message):

@@ -22,7 +22,7 @@ Contrasts: TypeAlias = Sequence[tuple[Hashable, Array]]
 def combine(wanted: Contrasts, offered: Sequence[Contrasts]) -> dict[int, Array | None] | None:
     """Find weights W, by position in `offered`, with wanted = sum(offered[i] @ W[i]).
 
-    None among the weights is the identity. Returns None if `wanted` is out of their reach.
+    None among the weights is the identity. Returns None if no weights give `wanted`.
     """
     for i, candidate in enumerate(offered):
         if len(candidate) == len(wanted) and all(

@@ -146,6 +146,7 @@ class Engine(ABC):
 
     intercept = "Intercept"
     booleans_are_factors = False
+    has_formulas = True
 
     def __init__(self, dtypes: Mapping[Hashable, Any] | None = None) -> None:
         self.dtypes = dtypes  # of the columns of the frame, if that is known
@@ -153,6 +154,18 @@ class Engine(ABC):
     def name(self, code: str) -> str:
         """Name a factor as the engine would if `code` were typed in a formula."""
         return code
+
+    def labels(self, code: str, labels: Sequence[str]) -> Sequence[str]:
+        """Label the columns of the factor `code`, which had `labels` under other wrappers."""
+        return labels
+
+    def lists_powers(self, call: ast.Call) -> bool:
+        """Tell whether `call` gives a column for each power of its first argument."""
+        return False
+
+    def count_terms(self, text: str) -> tuple[int, bool]:
+        """Count a right-hand side's terms besides the intercept, and tell whether it has that."""
+        raise NotImplementedError
 
     def keeps_state(self, code: str) -> bool:
         """Tell whether every scaling call in `code` would get its stored constants."""

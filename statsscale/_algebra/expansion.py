@@ -1,12 +1,27 @@
 """Multiplying out: the matrix A with Z = X A, for a fitted design Z and its target X.
 
-Each fitted column is a sum of monomials, times a product of contrasts. Each target column has
-one top monomial. Going down from the highest degree, a monomial that is *wanted* by fitted
-columns is met from the target columns that *offer* it as their top, by a solve on the contrast
-matrices alone. Where such a target column has lower monomials too, as I((x + 1) ** 2) does, they
-are taken back by wanting their negatives.
+Take ``scale(x) * g``, where x has centre m and scale s, and g has one indicator column d.
 
-The arithmetic is the same for numbers and for symbols.
+1. `forms` opens the factor ``scale(x)``, and finds one atom in it: x.
+2. `units` writes that factor as the polynomial x/s - m/s, and rewrites its code as ``x``.
+3. `target` chooses the terms of ``x * g``, whose columns are 1, d, x and x d.
+4. This module multiplies out each fitted column, and finds its pieces among those columns:
+
+       fitted column    multiplied out         1      d      x     x d
+       Intercept        1                      1
+       g                d                             1
+       scale(x)         x/s - m/s            -m/s           1/s
+       scale(x):g       x d/s - m d/s               -m/s           1/s
+
+   Each row of this table is a column of A. So fitted coefficients b become A b.
+
+In general, a fitted column is a sum of monomials times a product of contrasts, and a target column
+has one top monomial. Going down from the highest degree, a monomial that fitted columns *want* is
+met from the target columns that *offer* it as their top. The contrasts on the two sides may
+differ, so `codings` solves for the weights. Where the target column has lower monomials too, as
+I((x + 1) ** 2) does, they are taken back by wanting their negatives.
+
+The arithmetic is the same for numbers, for symbols, and for arrays of constants.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -21,7 +36,7 @@ from statsscale._algebra import polynomial as poly
 from statsscale._algebra.codings import Contrasts, combine
 from statsscale._algebra.design import Design, Factor, Term
 from statsscale._algebra.target import Target, grouping, term_name
-from statsscale._algebra.units import Stand, Units
+from statsscale._algebra.units import Substitute, Units
 from statsscale._errors import StatsScaleError
 from statsscale._typing import Array, Indices
 
@@ -48,10 +63,18 @@ class _Want(NamedTuple):
 
 
 class _Entries(NamedTuple):
+    """A piece of A: `coefficient` times `weights`, where None is the identity."""
+
     coefficient: Any
     rows: Indices
     columns: Indices
-    values: Array
+    weights: Array | None
+
+    def nonzero(self) -> tuple[Indices, Indices, Array]:
+        if self.weights is None:
+            return self.rows, self.columns, np.full(len(self.rows), self.coefficient)
+        i, j = np.nonzero(self.weights)
+        return self.rows[i], self.columns[j], self.weights[i, j] * self.coefficient
 
 
 class Expansion:
@@ -72,14 +95,8 @@ class Expansion:
         for coefficient, _, columns, _ in entries:
             if not np.finfo(float).tiny <= abs(coefficient) < np.inf:
                 raise out_of_range(self.source.names[columns[0]])
-        rows, columns, values = (
-            np.concatenate([np.zeros(0, int), *arrays])
-            for arrays in (
-                (e.rows for e in entries),
-                (e.columns for e in entries),
-                (e.values * e.coefficient for e in entries),
-            )
-        )
+        pieces = [(np.zeros(0, int),) * 3, *(entry.nonzero() for entry in entries)]
+        rows, columns, values = map(np.concatenate, zip(*pieces, strict=True))
         at = rows.astype(np.int32), columns.astype(np.int32)  # as csgraph needs
         return scipy.sparse.csr_array((values, at), shape=self.shape, dtype=float)
 
@@ -95,7 +112,7 @@ class Expansion:
 
     @cached_property
     def inverse(self) -> scipy.sparse.csr_array | None:
-        """B with X = Z B, if the two designs have the same columns' worth."""
+        """B with X = Z B, or None if the two designs do not span the same space."""
         size = len(self.source.names)
         if self.implied or size != self.shape[0]:
             return None
@@ -110,20 +127,26 @@ class Expansion:
         inverse[np.ix_(columns, rows)] = np.linalg.inv(matrix[np.ix_(rows, columns)])
         return scipy.sparse.csr_array(inverse)
 
-    def symbolic(self, stand: Stand) -> Array:
-        """Return the matrix as objects, with whatever `stand` puts for the constants."""
-        matrix = np.zeros(self.shape, dtype=object)
-        fitted = self.target.fitted_columns(stand)
-        # The target has no place for what cancels at the constants' actual values.
-        for factor, numeric in self.target.fitted.items():
-            pairs = zip(fitted[factor], numeric, strict=True)
-            fitted[factor] = [{m: symbols[m] for m in numbers} for symbols, numbers in pairs]
-        for coefficient, rows, columns, values in self._entries(fitted):
-            for row, column, value in zip(rows, columns, values.tolist(), strict=True):
-                matrix[row, column] += coefficient * (value if value % 1 else int(value))
-        return matrix
+    def apply(self, values: Array, substitute: Substitute | None = None) -> Array:
+        """Return ``A @ values``, with whatever `substitute` puts for the constants.
 
-    def _entries(self, fitted: _Columns) -> Iterator[_Entries]:
+        An array in place of a constant has an entry for each column of `values`. The target stays
+        that of the actual constants, so what has no place in it is left out.
+        """
+        if substitute is None:
+            return self.matrix @ values
+        product = np.zeros((self.shape[0], values.shape[1]), values.dtype)
+        fitted = self.target.fitted_columns(substitute)
+        for coefficient, rows, columns, weights in self._entries(fitted, whole=False):
+            if weights is None:
+                product[rows] += values[columns] * coefficient
+                continue
+            if values.dtype == object:  # symbols read better beside 2 than beside 2.0
+                weights = np.frompyfunc(lambda w: w if w % 1 else int(w), 1, 1)(weights)
+            product[rows] += weights @ values[columns] * coefficient
+        return product
+
+    def _entries(self, fitted: _Columns, whole: bool = True) -> Iterator[_Entries]:
         offers: dict[poly.Monomial, list[_Strip]] = {}
         for strip in self._strips(self.target.design, self.target.polynomials):
             offers.setdefault(poly.leading(strip.polynomial), []).append(strip)
@@ -146,27 +169,29 @@ class Expansion:
 
         while wants:
             for monomial, wanted in wants.pop(max(wants)):
-                for offer, weights in self._meet(wanted, offers.get(monomial, [])):
+                for offer, weights in self._meet(wanted, offers.get(monomial, []), whole):
                     top = offer.polynomial[monomial]
                     share = wanted.coefficient if top == 1 else wanted.coefficient / top
-                    yield _spread(share, offer.columns, wanted.strip.columns, weights)
+                    yield _Entries(share, offer.columns, wanted.strip.columns, weights)
                     for lower, value in offer.polynomial.items():
                         if lower != monomial:
                             want(
                                 lower, _Want(wanted.strip, offer.contrasts, weights, -share * value)
                             )
 
-    def _meet(self, wanted: _Want, offers: list[_Strip]) -> Iterator[tuple[_Strip, Array | None]]:
+    def _meet(
+        self, wanted: _Want, offers: list[_Strip], whole: bool
+    ) -> Iterator[tuple[_Strip, Array | None]]:
         own = set(self.target.counterparts.get(wanted.strip.term, ()))
         offers = sorted(offers, key=lambda offer: set(offer.term.factors) != own)
         solution = combine(wanted.contrasts, [offer.contrasts for offer in offers])
-        if solution is None:
+        if solution is None and whole:
             raise StatsScaleError(
                 f"Cannot convert {term_name(wanted.strip.term.factors)}: no formula has the "
                 "lower-order columns that it implies. Use contrasts of full rank, and do not "
                 "multiply a matrix by itself."
             )
-        for i, weights in solution.items():
+        for i, weights in (solution or {}).items():
             if wanted.weights is not None:
                 weights = wanted.weights if weights is None else weights @ wanted.weights
             yield offers[i], weights
@@ -188,13 +213,6 @@ class Expansion:
             position = {level: i for i, level in enumerate(levels)}
             matrix = matrix[[position[level] for level in order]]
         return variable, matrix
-
-
-def _spread(coefficient: Any, rows: Indices, columns: Indices, weights: Array | None) -> _Entries:
-    if weights is None:
-        return _Entries(coefficient, rows, columns, np.ones(len(rows)))
-    i, j = np.nonzero(weights)
-    return _Entries(coefficient, rows[i], columns[j], weights[i, j])
 
 
 def out_of_range(name: str) -> StatsScaleError:

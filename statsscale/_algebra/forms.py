@@ -20,7 +20,7 @@ from statsscale._syntax.expression import (
 #   "monomials"  products, quotients and powers of anything, so that I(x ** 2) is known for x²
 #   "variables"  products and powers of plain variables only
 #   "nothing"    no arithmetic at all, scaled or not
-Reach: TypeAlias = Literal["monomials", "variables", "nothing"]
+Opening: TypeAlias = Literal["monomials", "variables", "nothing"]
 
 _POWER_FUNCTIONS = {"np.power", "numpy.power", "np.pow", "pow"}
 _SQUARE_FUNCTIONS = {"np.square", "numpy.square"}
@@ -75,10 +75,15 @@ class Power(Operation):
     exponent: int
 
 
+class Powers(Operation):
+    """A column for each power of its part, from the first up."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scaled(Operation):
     constants: Constants
     label: str
+    code: str
 
 
 def walk(form: Form) -> Iterator[Form]:
@@ -95,13 +100,23 @@ def unwrapped(form: Form) -> Form:
     return unwrapped(form.parts[0]) if isinstance(form, Scaled) else form
 
 
-def open_factor(factor: Factor, engine: Engine, reach: Reach, given: Collection[str] = ()) -> Form:
-    """Open `factor`, in which the variables named in `given` were scaled beforehand."""
-    opener = _Opener(factor, engine, reach, given)
+def atom_width(form: Form, factor: Factor) -> int:
+    """Count the columns of each atom in `form`, which is `factor` opened."""
+    return 1 if any(isinstance(each, Powers) for each in walk(form)) else len(factor.labels)
+
+
+def open_factor(
+    factor: Factor, engine: Engine, opening: Opening, prescaled: Collection[str], powers: bool
+) -> Form:
+    """Open `factor`, in which the variables named in `prescaled` were scaled before the fit.
+
+    With `powers`, a call that lists the powers of a variable is opened too.
+    """
+    opener = _Opener(factor, engine, opening, prescaled, powers)
     form = opener.open(opener.expression.tree)
     if not atoms(form):
         return opener.atom(form.node)
-    if len(factor.labels) > 1 and len(atoms(form)) > 1:
+    if atom_width(form, factor) > 1 and len(atoms(form)) > 1:
         if opener.is_scaled(form):
             raise StatsScaleError(
                 f"Cannot convert {factor.name}: it scales one of several variables within a "
@@ -112,9 +127,17 @@ def open_factor(factor: Factor, engine: Engine, reach: Reach, given: Collection[
 
 
 class _Opener:
-    def __init__(self, factor: Factor, engine: Engine, reach: Reach, given: Collection[str]):
+    def __init__(
+        self,
+        factor: Factor,
+        engine: Engine,
+        opening: Opening,
+        prescaled: Collection[str],
+        powers: bool,
+    ):
         self.expression = parse(factor.code)
-        self.constants, self.engine, self.reach, self.given = factor.constants, engine, reach, given
+        self.constants, self.engine = factor.constants, engine
+        self.opening, self.prescaled, self.powers = opening, prescaled, powers
 
     def atom(self, node: ast.expr) -> Atom:
         def keep_colons(part: ast.expr) -> str | None:
@@ -124,7 +147,8 @@ class _Opener:
 
     def is_scaled(self, form: Form) -> bool:
         return any(
-            isinstance(f, Scaled) or (isinstance(f, Atom) and variable_name(f.core) in self.given)
+            isinstance(f, Scaled)
+            or (isinstance(f, Atom) and variable_name(f.core) in self.prescaled)
             for f in walk(form)
         )
 
@@ -133,20 +157,23 @@ class _Opener:
         if isinstance(core, ast.Call) and key(core) in self.constants:
             argument = first_argument(core)
             label = variable_name(argument) or self.expression.typed(argument)
-            return Scaled(node, (self.open(argument, True),), self.constants[key(core)], label)
-        if self.reach == "nothing":
+            constants, code = self.constants[key(core)], self.expression.typed(core)
+            return Scaled(node, (self.open(argument, True),), constants, label, code)
+        if self.opening == "nothing":
             return self.atom(node)
+        if self.powers and isinstance(core, ast.Call) and self.engine.lists_powers(core):
+            return Powers(node, (self.open(first_argument(core)),))
         if under_scale and len(operands := self.expression.colon_operands(core)) > 1:
             return Interaction(node, tuple(self.open(operand) for operand in operands))
         if (value := self.number(core)) is not None:
             return Number(node, value)
         form = self.arithmetic(node, core)
-        if form is not None and (self.is_scaled(form) or self.is_in_reach(form)):
+        if form is not None and (self.is_scaled(form) or self.is_to_be_opened(form)):
             return form
         return self.atom(node)
 
-    def is_in_reach(self, form: Form) -> bool:
-        if self.reach == "monomials":
+    def is_to_be_opened(self, form: Form) -> bool:
+        if self.opening == "monomials":
             return not isinstance(form, Sum)
         return all(
             isinstance(f, Product | Power) or (isinstance(f, Atom) and variable_name(f.core))
@@ -194,7 +221,7 @@ class _Opener:
     def quotient(self, node: ast.expr, left: ast.expr, right: ast.expr) -> Form | None:
         if divisor := self.number(right):
             return Product(node, (self.open(left), Number(right, 1 / divisor)))
-        if self.reach != "monomials":
+        if self.opening != "monomials":
             return None
         typed = self.atom(right).code
         reciprocal = parse(f"1 / {typed}" if is_enclosed(right) else f"1 / ({typed})")

@@ -5,16 +5,27 @@ from dataclasses import replace
 
 from statsscale._algebra.design import Engine, Factor
 from statsscale._algebra.target import Target
-from statsscale._syntax.colons import tokens
+from statsscale._syntax.tokens import tokens
 
 
-def rewrite(text: str, target: Target) -> str:
-    """Rewrite one side of a formula as it was typed, or else list the target's terms."""
-    if not target.added and len(target.counterparts) == len(target.source.terms):
+def rewrite(text: str, target: Target, absorbs_constant: bool = False) -> str:
+    """Rewrite one side of a formula as it was typed, or else list the target's terms.
+
+    The terms are listed if the target gained some, or if the fit dropped some from the text.
+    """
+    source = target.source
+    fitted = sum(bool(term.factors) for term in source.terms), source.intercept_column is not None
+    count, has_intercept = fitted
+    if target.units.opening != "nothing":
+        count, has_intercept = target.engine.count_terms(text)
+    is_as_typed = count == fitted[0] and (absorbs_constant or has_intercept == fitted[1])
+    if is_as_typed and not target.added and len(target.counterparts) == len(source.terms):
         rewritten, found = _substitute(text, target)
         if found >= set(target.changed):
             return rewritten
-    terms = ([target.spellings.get(f, f.code) for f in t.factors] for t in target.design.terms)
+    terms = [[target.spellings.get(f, f.code) for f in t.factors] for t in target.design.terms]
+    if absorbs_constant:  # the text keeps the intercept that it had
+        terms = [[]] * has_intercept + [term for term in terms if term]
     return " " + list_terms(terms, target.engine)
 
 

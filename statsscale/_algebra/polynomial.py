@@ -38,6 +38,10 @@ def add(polynomials: Iterable[Polynomial]) -> Polynomial:
     return {m: v for m, v in total.items() if not (isinstance(v, int | float) and v == 0)}
 
 
+def scaled(polynomial: Polynomial, center: Any, scale: Any) -> Polynomial:
+    return {monomial: value / scale for monomial, value in add([polynomial, {(): -center}]).items()}
+
+
 def multiply(polynomials: Iterable[Polynomial]) -> Polynomial:
     return reduce(_times, polynomials, {(): 1})
 

@@ -4,6 +4,9 @@ The choice goes by *shapes*: monomials with the column numbers of their atoms le
 whose top shape is M and whose categorical variables are G spans M times any function of G,
 once the engine has coded it along with the others. So each shape in the expansion of a fitted
 term needs a term with that top and at least those variables; where none exists, one is added.
+
+In ``scale(x) * g``, the term ``scale(x):g`` has the shapes x and 1, each with g. The terms ``x:g``
+and ``g`` cover them. Without ``g`` in the formula, it would be added.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -13,8 +16,8 @@ from math import prod
 
 from statsscale._algebra import polynomial as poly
 from statsscale._algebra.design import Constants, Design, Factor, Term
-from statsscale._algebra.forms import Atom, Form, Interaction, atoms, unwrapped
-from statsscale._algebra.units import Stand, Units, as_numbers, converted
+from statsscale._algebra.forms import Atom, Form, Interaction, atom_width, atoms, unwrapped
+from statsscale._algebra.units import Substitute, Units, as_numbers, converted
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import (
     first_argument,
@@ -35,6 +38,10 @@ class Target:
     ----------
     polynomials : dict
         The columns of each numeric target factor.
+    forms, fitted : dict
+        Each numeric source factor opened, and its columns as polynomials in the target's atoms.
+    rewritten : dict
+        The target factors that take the place of each source factor, or None if none can.
     spellings : dict
         The code of each new factor, with the constants that it gained spelled out.
     booleans : dict
@@ -52,23 +59,23 @@ class Target:
         self.spellings: dict[Factor, str] = {}
         self.booleans: dict[str, Factor] = {}
         self._with_top: dict[poly.Monomial, list[Factor]] = {}
-        self._homes: dict[str, tuple[Atom, Factor]] = {}
+        self._atom_factors: dict[str, tuple[Atom, Factor]] = {}
         for factor in source.factors:
             if factor.levels is not None:
-                units.refuse_given_in(parse(factor.code).tree, factor)
+                units.refuse_prescaled_in(parse(factor.code).tree, factor)
                 continue
             self.forms[factor] = units.open(factor, self.engine)
             for name, atom in atoms(self.forms[factor]).items():
-                self._homes.setdefault(name, (atom, factor))
+                self._atom_factors.setdefault(name, (atom, factor))
 
         self.fitted = self.fitted_columns(as_numbers)
         self._find_booleans()
-        self._rewritten = {factor: self._rewrite(factor) for factor in source.factors}
+        self.rewritten = {factor: self._rewrite(factor) for factor in source.factors}
         self.counterparts = {
             t: new for t in source.terms if (new := self._counterpart(t)) is not None
         }
         self.added: list[Factors] = []
-        is_response = units.reach == "nothing"  # whose constant goes to the other side
+        is_response = units.opening == "nothing"  # whose constant goes to the other side
         terms = [*self.counterparts.values()] if is_response else self._choose_terms(needs_constant)
         self.design = self.engine.arrange(terms)
 
@@ -76,13 +83,15 @@ class Target:
     def changed(self) -> dict[Factor, Form]:
         return {factor: form for factor, form in self.forms.items() if self.units.changes(form)}
 
-    def fitted_columns(self, stand: Stand) -> dict[Factor, list[poly.Polynomial]]:
+    def fitted_columns(self, substitute: Substitute) -> dict[Factor, list[poly.Polynomial]]:
         """Write the columns of each numeric source factor in the target's atoms."""
         columns = {}
         for factor, form in self.forms.items():
             with _blaming(factor.name):
                 labels = enumerate(factor.labels)
-                columns[factor] = [self.units.fitted(form, j, stand, text) for j, text in labels]
+                columns[factor] = [
+                    self.units.fitted(form, j, substitute, text) for j, text in labels
+                ]
         return columns
 
     def pieces(self, form: Form) -> list[Form]:
@@ -94,14 +103,14 @@ class Target:
 
     def _would_be_factor(self, atom: Atom) -> bool:
         """Tell whether the engine would code `atom` as categorical, once it is unwrapped."""
-        applies = self.engine.booleans_are_factors and self.units.reach != "nothing"
+        applies = self.engine.booleans_are_factors and self.units.opening != "nothing"
         return applies and atom.key not in self.units.standard and self.engine.is_boolean(atom.core)
 
     def _find_booleans(self) -> None:
         pieces = [unwrapped(p) for form in self.forms.values() for p in self.pieces(form)]
         in_arithmetic = {name for p in pieces if not isinstance(p, Atom) for name in atoms(p)}
-        for name, (atom, home) in self._homes.items():
-            if name not in in_arithmetic and home in self.changed and self._would_be_factor(atom):
+        for name, (atom, holder) in self._atom_factors.items():
+            if name not in in_arithmetic and holder in self.changed and self._would_be_factor(atom):
                 code = atom.code if is_enclosed(atom.node) else f"I({atom.code})"
                 self.booleans[name] = Factor(self.engine.name(code), code, levels=(False, True))
 
@@ -127,27 +136,30 @@ class Target:
             rewritten.append(new)
         return tuple(rewritten)
 
-    def _numeric(self, write: Callable[[bool], str], form: Form, home: Factor) -> Factor:
+    def _numeric(self, write: Callable[[bool], str], form: Form, holder: Factor) -> Factor:
         constants: dict[str, Constants] = {}
         for name, atom in atoms(form).items():
             kept = (key(call) for call in parse(atom.code).calls)
-            found = {call: home.constants[call] for call in kept if call in home.constants}
+            found = {call: holder.constants[call] for call in kept if call in holder.constants}
             if name in self.units.standard:
                 found[key(parse(self.units.atom_code(atom)).tree)] = self.units.standard[name]
             for call, values in found.items():
                 if constants.setdefault(call, values).at(0) != values.at(0):
                     raise StatsScaleError(
-                        f"Cannot convert {home.name}: {call} would stand for two different "
+                        f"Cannot convert {holder.name}: {call} would stand for two different "
                         "scalings within it. Pass its variable in exclude."
                     )
         floats = [atom.label for atom in atoms(form).values() if variable_name(atom.core)]
         code = write(False)
-        factor = Factor(self.engine.name(code), code, home.labels, None, constants, floats)
+        labels = self.engine.labels(code, holder.labels)
+        if isinstance(form, Atom) and atom_width(self.forms[holder], holder) < len(labels):
+            labels = [""]  # one variable, taken out of its list of powers
+        factor = Factor(self.engine.name(code), code, labels, None, constants, floats)
         self.spellings[factor] = write(True) if self.units.standard else code
         return factor
 
     def _counterpart(self, term: Term) -> Factors | None:
-        parts = [self._rewritten[factor] for factor in term.factors]
+        parts = [self.rewritten[factor] for factor in term.factors]
         factors = tuple(factor for part in parts for factor in part or ())
         return factors if all(parts) and len(set(factors)) == len(factors) else None
 
@@ -155,9 +167,11 @@ class Target:
         spanned: dict[poly.Monomial, list[set[Hashable]]] = {}
 
         def note(factors: Factors) -> None:
-            numeric = (self.polynomials[f][0] for f in factors if f.levels is None)
-            top = poly.leading(poly.multiply({poly.leading(p): 1} for p in numeric))
-            spanned.setdefault(top, []).append(_groupings(factors))
+            numeric = (self.polynomials[f] for f in factors if f.levels is None)
+            for top in poly.multiply(
+                {_shape(poly.leading(p)): 1 for p in each} for each in numeric
+            ):
+                spanned.setdefault(top, []).append(_groupings(factors))
 
         for factors in self.counterparts.values():
             note(factors)
@@ -189,11 +203,11 @@ class Target:
         numeric = [factor for factor in term.factors if factor.levels is None]
         columns = {factor: list(self.fitted[factor]) for factor in numeric}
         for factor in numeric if term in self.counterparts else ():
-            columns[factor].append(converted(self.forms[factor], 0))  # which must be taken back
+            # Lower monomials of the target's own columns must be taken back.
+            columns[factor] += [converted(self.forms[factor], j) for j in range(len(factor.labels))]
         with _blaming(term_name(term.factors)):
             shapes = poly.multiply(
-                {tuple(((name, 0), n) for (name, _), n in m): 1 for p in each for m in p}
-                for each in columns.values()
+                {_shape(m): 1 for p in each for m in p} for each in columns.values()
             )
         order = [(name, 0) for factor in numeric for name in atoms(self.forms[factor])]
         return sorted(shapes, key=lambda m: (poly.degree(m), [-dict(m).get(s, 0) for s in order]))
@@ -212,9 +226,9 @@ class Target:
 
     def numeric_power(self, name: str, exponent: int) -> Factor:
         """Find or make the target factor that is a power of the atom with key `name`."""
-        atom, home = self._homes[name]
+        atom, holder = self._atom_factors[name]
         columns: list[poly.Polynomial] = [
-            {(((name, j), exponent),): 1} for j in range(len(home.labels))
+            {(((name, j), exponent),): 1} for j in range(atom_width(self.forms[holder], holder))
         ]
         for factor in self._with_top.get(poly.leading(columns[0]), ()):
             if self.polynomials[factor] == columns:
@@ -229,7 +243,7 @@ class Target:
                 return f"I(1.0 * {operand})"
             return code if operand == code else f"I({code})"
 
-        factor = self._numeric(write, atom, home)
+        factor = self._numeric(write, atom, holder)
         self._register(factor, columns)
         return factor
 
@@ -244,6 +258,10 @@ class Target:
             if total > max(poly.MAX_IMPLIED_COLUMNS, 2 * len(self.source.names)):
                 with _blaming(term_name(term.factors)):
                     raise poly.too_many_columns()
+
+
+def _shape(monomial: poly.Monomial) -> poly.Monomial:
+    return tuple(((name, 0), n) for (name, _), n in monomial)
 
 
 def term_name(factors: Factors, intercept: str = "Intercept") -> str:

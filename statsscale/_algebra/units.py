@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from statsscale._algebra import polynomial as poly
 from statsscale._algebra.design import Constants, Engine, Factor
@@ -11,9 +11,10 @@ from statsscale._algebra.forms import (
     Atom,
     Form,
     Number,
+    Opening,
     Power,
+    Powers,
     Product,
-    Reach,
     Scaled,
     Sum,
     atoms,
@@ -24,35 +25,50 @@ from statsscale._algebra.forms import (
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import is_enclosed, parse, variable_name, variables_in
 
-# Given a label, a centre and a scale, returns what stands for them: themselves, or symbols.
-Stand: TypeAlias = Callable[[str, float, float], tuple[Any, Any]]
+
+class Scaling(NamedTuple):
+    """One centre and scale that a conversion involves.
+
+    `origin` tells the user where they come from. `atom` is set where the conversion adds them.
+    """
+
+    label: str
+    center: float
+    scale: float
+    origin: str
+    atom: poly.Symbol | None = None
 
 
-def as_numbers(label: str, center: float, scale: float) -> tuple[float, float]:
-    return center, scale
+# Returns what to compute with for a centre and a scale: the numbers, symbols, or arrays.
+Substitute: TypeAlias = Callable[[Scaling], tuple[Any, Any]]
+
+
+def as_numbers(scaling: Scaling) -> tuple[float, float]:
+    return scaling.center, scaling.scale
 
 
 @dataclass(frozen=True)
 class Units:
     """Raw units, but for the atoms in `standard`, which get a `scale` with those constants.
 
-    `given` holds, by name, the constants of variables that were scaled before the fit.
+    `prescaled` holds, by name, the constants of variables that were scaled before the fit.
     """
 
-    given: Mapping[str, Constants] = field(default_factory=dict)
+    prescaled: Mapping[str, Constants] = field(default_factory=dict)
     standard: Mapping[str, Constants] = field(default_factory=dict)
-    reach: Reach = "monomials"
+    opening: Opening = "monomials"
+    opens_powers: bool = True
 
     def open(self, factor: Factor, engine: Engine) -> Form:
-        form = open_factor(factor, engine, self.reach, self.given)
+        form = open_factor(factor, engine, self.opening, self.prescaled, self.opens_powers)
         for atom in atoms(form).values():
             if variable_name(atom.core) is None:
-                self.refuse_given_in(atom.core, factor)
+                self.refuse_prescaled_in(atom.core, factor)
         return form
 
-    def refuse_given_in(self, node: ast.expr, factor: Factor) -> None:
-        for name in variables_in(node) if self.given else ():
-            if name in self.given:
+    def refuse_prescaled_in(self, node: ast.expr, factor: Factor) -> None:
+        for name in variables_in(node) if self.prescaled else ():
+            if name in self.prescaled:
                 raise StatsScaleError(
                     f"Cannot convert {name!r} in {factor.name}: that term is no polynomial in it. "
                     "Leave it out of center and scale, or fit the term on the raw column."
@@ -61,7 +77,7 @@ class Units:
     def changes(self, form: Form) -> bool:
         return any(
             isinstance(f, Scaled)
-            or (isinstance(f, Atom) and (f.key in self.standard or f.label in self.given))
+            or (isinstance(f, Atom) and (f.key in self.standard or f.label in self.prescaled))
             for f in walk(form)
         )
 
@@ -69,25 +85,30 @@ class Units:
         self,
         form: Form,
         column: int,
-        stand: Stand = as_numbers,
+        substitute: Substitute = as_numbers,
         label: str = "",
         value_of: Callable[[Atom, int], poly.Polynomial] | None = None,
     ) -> poly.Polynomial:
         """Write a column of `form`, as fitted, in these units' atoms or in what replaces them."""
 
-        def scaled(inner: poly.Polynomial, name: str, constants: Constants) -> poly.Polynomial:
-            center, scale = stand(name + label, *constants.at(column))
-            return {m: v / scale for m, v in poly.add([inner, {(): -center}]).items()}
+        def in_formula(inner: poly.Polynomial, call: Scaled, j: int) -> poly.Polynomial:
+            return poly.scaled(
+                inner, *substitute(Scaling(call.label + label, *call.constants.at(j), call.code))
+            )
 
-        def leaf(atom: Atom) -> poly.Polynomial:
-            value = (value_of or _symbol)(atom, column)
-            if atom.key in self.standard:
-                center, scale = stand(atom.label, *self.standard[atom.key].at(column))
+        def leaf(atom: Atom, j: int) -> poly.Polynomial:
+            value = (value_of or _symbol)(atom, j)
+            if (new := self.standard.get(atom.key)) is not None:
+                name = atom.label + label * (len(new.center) > 1)
+                center, scale = substitute(Scaling(name, *new.at(j), "standard", (atom.key, j)))
                 value = poly.add([dict.fromkeys(value, scale), {(): center}])
-            given = self.given.get(atom.label)
-            return value if given is None else scaled(value, atom.label, given)
+            if (old := self.prescaled.get(atom.label)) is not None:
+                value = poly.scaled(
+                    value, *substitute(Scaling(atom.label, *old.at(j), "beforehand"))
+                )
+            return value
 
-        return _evaluate(form, leaf, scaled)
+        return _evaluate(form, column, leaf, in_formula)
 
     def code(self, form: Form, typed: str, spelled: bool = False) -> str:
         """Write `form`, a part of the code `typed`, in these units; `spelled` shows constants."""
@@ -122,7 +143,7 @@ class Units:
 
 def converted(form: Form, column: int) -> poly.Polynomial:
     """Write a column of what `Units.code` makes of `form`, in the atoms of those units."""
-    return _evaluate(form, lambda atom: _symbol(atom, column), lambda inner, *_: inner)
+    return _evaluate(form, column, _symbol, lambda inner, *_: inner)
 
 
 def _symbol(atom: Atom, column: int) -> poly.Polynomial:
@@ -131,17 +152,20 @@ def _symbol(atom: Atom, column: int) -> poly.Polynomial:
 
 def _evaluate(
     form: Form,
-    leaf: Callable[[Atom], poly.Polynomial],
-    scaled: Callable[[poly.Polynomial, str, Constants], poly.Polynomial],
+    column: int,
+    leaf: Callable[[Atom, int], poly.Polynomial],
+    scaled: Callable[[poly.Polynomial, Scaled, int], poly.Polynomial],
 ) -> poly.Polynomial:
     if isinstance(form, Atom):
-        return leaf(form)
+        return leaf(form, column)
     if isinstance(form, Number):
         return poly.constant(form.value)
+    if isinstance(form, Powers):
+        return poly.power(_evaluate(form.parts[0], 0, leaf, scaled), column + 1)
     assert isinstance(form, Sum | Product | Power | Scaled)
-    parts = [_evaluate(part, leaf, scaled) for part in form.parts]
+    parts = [_evaluate(part, column, leaf, scaled) for part in form.parts]
     if isinstance(form, Scaled):
-        return scaled(parts[0], form.label, form.constants)
+        return scaled(parts[0], form, column)
     if isinstance(form, Power):
         return poly.power(parts[0], form.exponent)
     return poly.add(parts) if isinstance(form, Sum) else poly.multiply(parts)

@@ -3,7 +3,8 @@
 Everything that relies on the internals of patsy or formulaic is here.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import patsy
@@ -14,7 +15,9 @@ from statsscale._engines.patsy_factor import ScaleFactor
 from statsscale._engines.patsy_saving import SavedDesignInfo
 from statsscale._errors import StatsScaleError
 from statsscale._scale.callstack import SIBLINGS
+from statsscale._scale.transform import PatsyScale
 from statsscale._storage import restorer
+from statsscale._syntax.expression import SCALING_CALL, is_scaling_call, key, parse
 
 
 def read_design(spec: Any, dtypes: Mapping[Hashable, Any] | None = None) -> Design:
@@ -29,6 +32,43 @@ def read_design(spec: Any, dtypes: Mapping[Hashable, Any] | None = None) -> Desi
         f"This {type(spec).__name__} does not describe the terms of a design. Pass the "
         "design_info of a patsy design matrix, or the model_spec of one formulaic matrix."
     )
+
+
+def require_constants(design: Design) -> None:
+    """Refuse a function that is named like a scaling transform, but kept no constants."""
+    for factor in design.factors:
+        for call in parse(factor.code).calls if factor.levels is None else ():
+            if is_scaling_call(call) and key(call) not in factor.constants:
+                raise StatsScaleError(
+                    f"Cannot convert {factor.name}: {key(call.func)} kept no constants, so it "
+                    "would also rescale each new batch in predict. Fit again with a plain "
+                    "scale(...), after `from statsscale import scale`."
+                )
+
+
+def in_column_order(spec: Any, columns: Sequence[Hashable], maybe_sorted: bool = False) -> Any:
+    """Return `spec` with its terms in the order of `columns`, which formulaic's subsets lose.
+
+    They also forget that their terms were sorted by name, which `maybe_sorted` restores.
+    """
+    if not hasattr(spec, "transform_state"):
+        return spec
+    if list(spec.column_names) == list(columns) and not maybe_sorted:
+        return spec
+    from statsscale._engines import formulaic_design
+
+    return formulaic_design.in_column_order(spec, columns, maybe_sorted)
+
+
+def scaled_elsewhere(spec: Any, design: Design) -> list[str]:
+    """Name the scaling calls that were learnt along with `spec`, but are no part of it."""
+    if isinstance(spec, patsy.DesignInfo):
+        siblings = (info.state.get(SIBLINGS, {}) for info in spec.factor_infos.values())
+        codes = {factor.name() for each in siblings for factor in each}
+    else:
+        codes = set(spec.transform_state)
+    used = [factor.name for factor in design.factors]
+    return sorted(c for c in codes if SCALING_CALL.search(c) and not any(c in n for n in used))
 
 
 def spec_of(matrix: Any) -> Any:
@@ -59,7 +99,12 @@ def uses_statsscale(spec: Any) -> bool:
     """Tell whether `spec`, or the response beside it, holds our `scale` or our factors."""
     if isinstance(spec, patsy.DesignInfo):
         infos = (spec.factor_infos or {}).items()
-        return any(isinstance(f, ScaleFactor) or SIBLINGS in info.state for f, info in infos)
+        states = [info.state for _, info in infos]
+        states += [other for state in states[:1] for other in state.get(SIBLINGS, {}).values()]
+        transforms = (t for state in states for t in state.get("transforms", {}).values())
+        return any(
+            isinstance(each, ScaleFactor | PatsyScale) for each in chain(dict(infos), transforms)
+        )
     return _is_marked(getattr(spec, "transform_state", None))
 
 

@@ -30,6 +30,8 @@ def column_design(
 class ArrayEngine(Engine):
     """Its factors are ``Q('x')`` and ``scale(Q('x'))``."""
 
+    has_formulas = False
+
     def name(self, code: str) -> str:
         tree = parse(code).tree
         [variable] = variables_in(tree)

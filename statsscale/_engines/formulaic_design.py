@@ -12,7 +12,9 @@ from formulaic.materializers.base import EncodedTermStructure
 from formulaic.materializers.types import EvaluatedFactor, ScopedFactor, ScopedTerm
 from formulaic.parser import types as native
 from formulaic.parser.algos.sanitize_tokens import sanitize_python_code
+from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import format_expr, sanitize_variable_names
+from formulaic.utils.stateful_transforms import stateful_transform
 
 from statsscale._algebra.design import (
     Block,
@@ -26,8 +28,9 @@ from statsscale._algebra.design import (
 )
 from statsscale._engines.formulaic_saving import build_all_rows
 from statsscale._errors import StatsScaleError
+from statsscale._scale.columns import complete_rows
 from statsscale._scale.transform import formulaic_state
-from statsscale._syntax.expression import is_enclosed, is_scaling_call, key, parse
+from statsscale._syntax.expression import function_name, is_enclosed, is_scaling_call, key, parse
 from statsscale._syntax.portable import without_extensions
 from statsscale._typing import Array
 
@@ -58,6 +61,28 @@ def response_design(spec: Any, name: str, dtypes: Mapping[Hashable, Any] | None)
     engine = FormulaicEngine(spec, dtypes)
     method = "lookup" if name in (dtypes or ()) else "python"
     return engine.arrange([(engine.read_factor(native.Factor(name, eval_method=method), []),)])
+
+
+def in_column_order(spec: Any, columns: Sequence[Hashable], maybe_sorted: bool) -> Any:
+    position = {name: j for j, name in enumerate(columns)}
+    rows = sorted(spec.structure, key=lambda row: [position.get(c, -1) for c in row.columns])
+    terms = formulaic.Formula([row.term for row in rows], _ordering="none")
+    if maybe_sorted and str(by_name := formulaic.Formula(list(terms), _ordering="sort")) == str(
+        terms
+    ):
+        terms = by_name
+    return spec.update(formula=terms, structure=rows)
+
+
+def skipping_missing(name: str) -> Any:
+    """Wrap one of formulaic's own transforms, so that it learns from the complete rows."""
+
+    def transform(data: Any, *args: Any, _state: dict, **keywords: Any) -> Any:
+        if not _state and not isinstance(data, Mapping):
+            TRANSFORMS[name](complete_rows(data), *args, _state=_state, **keywords)
+        return TRANSFORMS[name](data, *args, _state=_state, **keywords)
+
+    return stateful_transform(transform)
 
 
 def _calls(code: str) -> Iterator[tuple[ast.Call, str]]:
@@ -125,6 +150,22 @@ class FormulaicEngine(Engine):
             return tree.id.strip("`")
         return str(sanitize_python_code(without_extensions(code)))
 
+    def labels(self, code: str, labels: Sequence[str]) -> Sequence[str]:
+        """Orthogonal polynomials count their columns from 1, but only where nothing wraps them."""
+        tree = parse(code).tree
+        if isinstance(tree, ast.Call) and function_name(tree) == "poly":
+            return [f"[{j + (not _is_raw(tree))}]" for j in range(len(labels))]
+        return labels
+
+    def lists_powers(self, call: ast.Call) -> bool:
+        return function_name(call) == "poly" and _is_raw(call)
+
+    def count_terms(self, text: str) -> tuple[int, bool]:
+        if "." in text.split():  # the rest of the frame's columns
+            return -1, True
+        terms = formulaic.Formula(without_extensions(text))
+        return sum(term.degree > 0 for term in terms), any(term.degree == 0 for term in terms)
+
     def keeps_state(self, code: str) -> bool:
         """Of identical calls within one factor, formulaic hands the state to only one."""
         calls = [key(call) for call in parse(code).calls if is_scaling_call(call)]
@@ -135,7 +176,9 @@ class FormulaicEngine(Engine):
 
     def arrange(self, terms: Sequence[tuple[Factor, ...]]) -> Design:
         # Keep to whichever of statsmodels' orderings the source is in.
-        for order in (_grouped, lambda each: sorted(each, key=len), list):
+        orders = [_grouped, lambda each: sorted(each, key=len), list]
+        is_sorted = self._spec.formula.ordering.value == "sort"
+        for order in [_sorted] if is_sorted else orders:
             if order(self.source_terms) == self.source_terms:
                 break
         arranged = []
@@ -202,6 +245,16 @@ class FormulaicEngine(Engine):
 
 def _grouped(terms: Sequence[tuple[Factor, ...]]) -> list[tuple[Factor, ...]]:
     return [term for group in grouped_by_numeric_part(terms) for term in group]
+
+
+def _sorted(terms: Sequence[tuple[Factor, ...]]) -> list[tuple[Factor, ...]]:
+    within = (tuple(sorted(term, key=lambda factor: factor.name)) for term in terms)
+    return sorted(within, key=lambda term: (len(term), [factor.name for factor in term]))
+
+
+def _is_raw(poly: ast.Call) -> bool:
+    given = poly.args[2:] + [keyword.value for keyword in poly.keywords if keyword.arg == "raw"]
+    return any(isinstance(node, ast.Constant) and bool(node.value) for node in given)
 
 
 def _evaluated(factor: Factor) -> EvaluatedFactor:

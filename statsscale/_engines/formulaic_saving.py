@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from statsscale._scale.columns import as_pandas
 from statsscale._storage import stored
 
 
@@ -32,9 +33,7 @@ class _WholeMatrix(patsy.LookupFactor):
         self._spec = spec
 
     def eval(self, memorize_state: dict, data: Any) -> Any:
-        if not isinstance(data, pd.DataFrame):
-            data = pd.DataFrame({name: np.atleast_1d(column) for name, column in data.items()})
-        return build_all_rows(self._spec, data.reset_index(drop=True))
+        return build_all_rows(self._spec, as_pandas(data).reset_index(drop=True))
 
 
 def build_all_rows(spec: Any, frame: pd.DataFrame) -> Any:

@@ -26,7 +26,14 @@ from statsscale._algebra.design import (
     Term,
     grouped_by_numeric_part,
 )
-from statsscale._engines.patsy_factor import ScaleFactor, environment, fresh_state, stateful_calls
+from statsscale._engines.patsy_factor import (
+    SKIPPING,
+    ScaleFactor,
+    environment,
+    fresh_state,
+    model_description,
+    stateful_calls,
+)
 from statsscale._engines.patsy_saving import SavedDesignInfo
 from statsscale._errors import StatsScaleError
 from statsscale._scale.callstack import SIBLINGS
@@ -84,12 +91,12 @@ def _read_factor(info: patsy.FactorInfo) -> Factor:
 def _constants(transform: Any, call: ast.Call, env: patsy.EvalEnvironment) -> Constants | None:
     if type(transform) is PatsyScale:
         return transform.constants
-    if type(transform) is Center:
+    if type(transform) in (Center, SKIPPING[Center]):
         return Constants.of(transform._sum / transform._count)
-    if type(transform) is not Standardize:
+    if type(transform) not in (Standardize, SKIPPING[Standardize]):
         return None
     keywords = {str(keyword.arg): keyword.value for keyword in call.keywords}
-    nodes = inspect.signature(transform.transform).bind(*call.args, **keywords).arguments
+    nodes = inspect.signature(Standardize().transform).bind(*call.args, **keywords).arguments
     options = {name: env.eval(key(node)) for name, node in nodes.items() if name != "x"}
     sd = np.sqrt(transform.current_M2 / (transform.current_n - options.get("ddof", 0)))
     return Constants.of(
@@ -122,6 +129,10 @@ class PatsyEngine(Engine):
 
     def name(self, code: str) -> str:
         return _native(code).name()
+
+    def count_terms(self, text: str) -> tuple[int, bool]:
+        terms = model_description(text).rhs_termlist
+        return sum(bool(term.factors) for term in terms), patsy.INTERCEPT in terms
 
     def scalar(self, node: ast.expr, certain: bool = False) -> float | None:
         names = variables_in(node)

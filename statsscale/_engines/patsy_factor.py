@@ -12,14 +12,29 @@ import patsy
 import patsy.builtins
 from patsy.categorical import _CategoricalBox
 from patsy.eval import ast_names
+from patsy.state import Center, Standardize
 
 from statsscale._scale.callstack import calling_term
-from statsscale._scale.columns import like, read_columns
+from statsscale._scale.columns import complete_rows, like, read_columns
 from statsscale._scale.transform import scale
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._syntax.expression import parse
 
 _PRODUCT = "_statsscale_product"
+
+
+class _SkipsMissing:
+    """Makes one of patsy's own transforms learn from the complete rows, not from NaN."""
+
+    def memorize_chunk(self, x: Any, *args: Any, **keywords: Any) -> None:
+        super().memorize_chunk(complete_rows(x), *args, **keywords)  # type: ignore[misc]
+
+    def transform(self, x: Any, *args: Any, **keywords: Any) -> Any:
+        x = _without_na(x, categorical=False)
+        return super().transform(x, *args, **keywords)  # type: ignore[misc]
+
+
+SKIPPING = {each: type(each.__name__, (_SkipsMissing, each), {}) for each in (Center, Standardize)}
 
 
 class ScaleFactor(patsy.EvalFactor):
@@ -43,10 +58,15 @@ class ScaleFactor(patsy.EvalFactor):
         own = {"scale": eval_env.namespace["scale"]} if "scale" in eval_env.namespace else {}
         spaces = [{_PRODUCT: _product, **own}, state["eval_env"].namespace]
         state["eval_env"] = patsy.EvalEnvironment(spaces, eval_env.flags)
+        for slot, transform in state["transforms"].items():
+            if type(transform) in SKIPPING:
+                state["transforms"][slot] = SKIPPING[type(transform)]()
         return int(passes)
 
     def eval(self, memorize_state: dict, data: Any) -> Any:
-        floats = {n: _floats(data[n]) for n in memorize_state.get("floats", ()) if n in data}
+        floats = {
+            n: _floats(data[n], self.typed) for n in memorize_state.get("floats", ()) if n in data
+        }
         value = super().eval(memorize_state, ChainMap(floats, data) if floats else data)
         if not isinstance(value, _CategoricalBox):
             return _coded(_without_na(value, categorical=False), None, memorize_state)
@@ -104,12 +124,12 @@ def _with_product_calls(typed: str) -> str:
     return expression.text(expression.tree, replace)
 
 
-def _floats(values: Any) -> Any:
-    return like(values, read_columns(values, calling_term()).values.astype(float, copy=False))
+def _floats(values: Any, term: str | None = None) -> Any:
+    return like(values, read_columns(values, term).values.astype(float, copy=False))
 
 
 def _product(*operands: Any) -> Any:
-    return reduce(np.multiply, map(_floats, operands))
+    return reduce(np.multiply, (_floats(each, calling_term()) for each in operands))
 
 
 def _without_na(value: Any, categorical: bool) -> Any:

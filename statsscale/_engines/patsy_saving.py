@@ -68,7 +68,8 @@ def _plain_factor(info: patsy.FactorInfo, hidden: frozenset) -> dict[str, Any]:
 
 def _plain_transform(transform: Any) -> dict[str, Any]:
     if isinstance(transform, PatsyScale) and (constants := transform.constants):
-        return {"center": constants.center.tolist(), "scale": constants.scale.tolist()}
+        center, scale = constants.center.tolist(), constants.scale.tolist()
+        return {"center": center, "scale": scale, "labels": transform.labels}
     return {"attributes": vars(transform)}
 
 
@@ -101,6 +102,8 @@ def _restore_factor(plain: dict[str, Any]) -> patsy.FactorInfo:
         if "attributes" in saved:
             vars(transforms[slot]).update(saved["attributes"])
         else:
-            transforms[slot] = PatsyScale(Constants.of(**saved))
+            transforms[slot] = PatsyScale(
+                Constants.of(saved["center"], saved["scale"]), saved["labels"]
+            )
     kind = "numerical" if plain["levels"] is None else "categorical"
     return patsy.FactorInfo(factor, kind, state, plain["width"], plain["levels"])

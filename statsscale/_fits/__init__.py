@@ -1,6 +1,1 @@
-"""From statsmodels results to the same results in other units.
-
-snapshot -> parts -> conversion -> model, results
-
-Everything that relies on the internals of statsmodels is here.
-"""
+"""Reading a statsmodels fit: its designs, its rows and its estimates. `fit.Fit` is the way in."""

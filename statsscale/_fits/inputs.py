@@ -1,21 +1,21 @@
 """The numeric inputs of a fit, with their values in the fitted rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statsscale._algebra.design import Constants, Design
-from statsscale._algebra.forms import Atom, Scaled, atoms, walk
+from statsscale._algebra.forms import Atom, Scaled, atom_width, atoms, walk
 from statsscale._algebra.target import Target
+from statsscale._conversion.recipe import Recipe
 from statsscale._engines.arrays import column_design
 from statsscale._errors import StatsScaleError
 from statsscale._fits import rows
-from statsscale._fits.convert import Fit
-from statsscale._fits.recipe import Recipe
-from statsscale._scale.moments import Weights
+from statsscale._fits.fit import Fit
 from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Model
 
@@ -28,9 +28,20 @@ class Input:
     key: str
     label: str
     variables: Sequence[str]
-    values: Callable[[], Array]
+    read: Callable[[Any], Array]
     width: int = 1
     in_use: Sequence[Constants] = ()
+
+    def values(self, at: Any = slice(None)) -> Array:
+        """Return a matrix of its values, in all the fitted rows or those `at` some positions."""
+        return self.read(at)
+
+    @property
+    def is_variable(self) -> bool:
+        return self.width == 1 and self.variables == [self.label]
+
+    def is_named(self, names: Any) -> bool:
+        return not {self.label, *self.variables}.isdisjoint(names)
 
     def settled(self, new: Constants) -> Constants:
         """Prefer constants in use to `new` ones a rounding error away, which imply terms."""
@@ -45,29 +56,30 @@ class Input:
         return new
 
 
-def inputs_of(fit: Fit, by_column: bool) -> list[Input]:
-    given = fit.given
+def two_values(values: Array) -> tuple[float, float] | None:
+    """Return the two values of a column that has exactly two."""
+    if len(np.unique(values[:: len(values) // 64 + 1])) > 2:
+        return None
+    low, high = values.min(), values.max()
+    return (low, high) if low < high and ((values == low) | (values == high)).all() else None
+
+
+def inputs_of(fit: Fit, raw: Recipe, by_column: bool = False) -> list[Input]:
+    """List the inputs of every part, with values in the units of `raw`."""
     parts = [p for p in fit.designs if p == "response" or not by_column]
-    targets = {p: Target(fit.designs[p], Recipe(given, {}).units(p)) for p in parts}
+    targets = {p: Target(fit.designs[p], replace(raw, standard={}).units(p)) for p in parts}
     found = [each for part in parts for each in atom_inputs(fit.model, part, targets[part])]
-    for part, each in fit.conversion(Recipe(given)).maps.items() if by_column else ():
-        matrix = cache(partial(each.converted_matrix, fit.model, part))
-        found += _columns(part, each.target, matrix)
+    if by_column:
+        conversion = fit.conversion(raw)
+        for part, each in conversion.maps.items():
+            matrix = cache(partial(rows.converted_matrix, fit.model, conversion, part))
+            found += _columns(part, each.target, matrix)
     return found
 
 
-def _require(matrix: Array | None) -> Array:
-    if matrix is None:
-        raise StatsScaleError(
-            "Cannot standardize this fit: remove_data() took the rows that give the means and "
-            "SDs. Standardize it first, or pass numbers as center and scale."
-        )
-    return matrix
-
-
-def _columns(part: str, design: Design, matrix: Callable[[], Array | None]) -> Iterator[Input]:
-    def column(j: int) -> Array:
-        return _require(matrix())[:, j : j + 1]
+def _columns(part: str, design: Design, matrix: Callable[[], Array]) -> Iterator[Input]:
+    def column(j: int, at: Any) -> Array:
+        return matrix()[at, j : j + 1]
 
     codes = [f.code for f in column_design(design.names, None).factors]
     for block, columns in design.columns.items():
@@ -83,37 +95,39 @@ def atom_inputs(model: Model, part: str, target: Target) -> Iterator[Input]:
             if isinstance(atom := scaled.parts[0], Atom):
                 in_use.setdefault(atom.key, []).append(scaled.constants)
 
-    affine = _affine_columns(target)
+    affine, matrix = _affine_columns(target), rows.fitted_matrix(model, part)
 
     @cache
     def from_frame() -> dict[str, Array]:
         keys = [key for key in found if key not in affine]
         wanted = (found[key].label for key in keys)
-        frame, kept = rows.verified_frame(model, part, target.source, target.units.given, wanted)
+        frame, kept = rows.verified_frame(
+            model, part, target.source, target.units.prescaled, wanted
+        )
         return {key: values[kept] for key, values in atom_values(target, keys, frame).items()}
 
-    def values(key: str) -> Array:
-        matrix = _require(rows.fitted_matrix(model, part))
+    def read(key: str, at: Any) -> Array:
+        if matrix is None:
+            raise StatsScaleError(
+                f"Cannot read the values of {found[key].label}: remove_data() took the fitted "
+                "rows. Do this before remove_data()."
+            )
         if key not in affine:
-            return from_frame()[key]
-        at, intercept, slope = affine[key]
-        held = matrix[:, at]
+            return from_frame()[key][at]
+        columns, intercept, slope = affine[key]
+        held = matrix[at, columns]
         return held if (slope == 1).all() and not intercept.any() else (held - intercept) / slope
 
     found: dict[str, Input] = {}
     for factor, form in target.forms.items():
         for key, atom in atoms(form).items():
-            is_basis = len(factor.labels) > 1 and variable_name(atom.core) is None
+            width = atom_width(form, factor)
+            is_basis = width > 1 and variable_name(atom.core) is None
             is_factor = is_basis or (part != "response" and target.engine.is_boolean(atom.core))
             if key in in_use or not is_factor:
+                variables, used = variables_in(atom.core), in_use.get(key, ())
                 found[key] = Input(
-                    part,
-                    key,
-                    atom.label,
-                    variables_in(atom.core),
-                    partial(values, key),
-                    len(factor.labels),
-                    in_use.get(key, ()),
+                    part, key, atom.label, variables, partial(read, key), width, used
                 )
     yield from found.values()
 
@@ -132,22 +146,12 @@ def _affine_columns(target: Target) -> dict[str, tuple[slice, Array, Array]]:
     found = {}
     for block, columns in target.source.columns.items():
         if len(block.factors) == 1 and not block.codings:
-            fitted = target.fitted[block.factors[0]]
-            key = next(iter(atoms(target.forms[block.factors[0]])))
+            form = target.forms[block.factors[0]]
+            fitted = target.fitted[block.factors[0]][: atom_width(form, block.factors[0])]
+            key = next(iter(atoms(form)))
             own = [(((key, j), 1),) for j in range(len(fitted))]
             if all(p.keys() - {()} == {m} for p, m in zip(fitted, own, strict=True)):
                 slopes = np.array([p[m] for p, m in zip(fitted, own, strict=True)])
                 intercepts = np.array([p.get((), 0) for p in fitted])
-                found[key] = slice(columns[0], columns[-1] + 1), intercepts, slopes
+                found[key] = slice(columns[0], columns[0] + len(fitted)), intercepts, slopes
     return found
-
-
-def row_weights(model: Model) -> Weights | None:
-    name = type(model).__name__
-    precision = {"WLS": "weights", "GLM": "var_weights", "GEE": "weights"}.get(name, "")
-    counts = ("freq_weights", "n_trials") if name == "GLM" else ()
-    found = [vars(model).get(attribute) for attribute in (precision, *counts)]
-    arrays = [np.asarray(1.0 if each is None else each, dtype=float) for each in found]
-    if all((each == 1).all() for each in arrays):
-        return None
-    return Weights.of(arrays[0], np.prod(np.broadcast_arrays(1.0, *arrays[1:]), axis=0))

@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 import patsy
 
-from statsscale._algebra.design import Design
 from statsscale._engines import read_design, spec_of
-from statsscale._engines.arrays import column_design
 from statsscale._engines.patsy_factor import model_description
-from statsscale._errors import StatsScaleError
 from statsscale._fits.rows import agree, fitted_matrix, kept_rows, numbered_frame
-from statsscale._fits.snapshot import as_pandas
 from statsscale._scale.transform import scale
-from statsscale._syntax.colons import tokens
+from statsscale._syntax.tokens import nested_tokens
 from statsscale._typing import Model
 
 
@@ -57,36 +53,11 @@ def build(text: str, frame: Any, names: Mapping[str, Any], with_patsy: bool, our
     return FormulaManager("formulaic").get_matrices(str(text), frame, eval_env=context)
 
 
-def numbered_precision(model: Model, intercept: int | None) -> Design:
-    """Identify the columns of a precision formula, of which statsmodels keeps only numbers."""
-    frame = as_pandas(model.data.frame).select_dtypes("number")
-    names, indicators = [], {}
-    for j, column in enumerate(model.exog_precision.T):
-        same = [name for name, values in frame.items() if np.array_equal(values, column)]
-        if np.isin(column, (-1, 0, 1)).all() and not same:
-            same = [f"precision-{j + 1}"]
-            indicators[same[0]] = "bool"
-        if not same:
-            raise StatsScaleError(
-                f"Cannot convert precision-{j + 1}: statsmodels kept neither the precision formula "
-                "nor its constants, so its units are unknown. Pass exog_precision as a DataFrame "
-                "from patsy.dmatrix(..., return_type='dataframe')."
-            )
-        names.append(same[0] if j != intercept else "Intercept")
-    design = column_design(names, intercept)
-    design.engine.dtypes = indicators
-    return design
-
-
 def _term(column: str) -> str:
     """Drop the level or column number that follows each factor's name."""
-    kept, depth, in_label = "", 0, False
-    previous = 0
-    for match in tokens(column):
-        token = match.group()
-        in_label = in_label or (token == "[" and depth == 0)
-        depth += (token in "([{") - (token in ")]}")
-        kept += "" if in_label else column[previous : match.end()]
+    kept, previous = "", 0
+    for match, around in nested_tokens(column):
+        if not around or around[0].opener != "[":
+            kept += column[previous : match.end()]
         previous = match.end()
-        in_label = in_label and depth > 0
     return kept

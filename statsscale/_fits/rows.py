@@ -1,25 +1,46 @@
 """The rows of a fit: its matrices, its frame, and the same in other units."""
 
+import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statsscale._algebra.design import Constants, Design
-from statsscale._engines.arrays import ArrayEngine
+from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
-from statsscale._fits.families import MATRICES
-from statsscale._fits.snapshot import as_pandas
-from statsscale._scale.columns import read_columns
-from statsscale._scale.moments import row_blocks
+from statsscale._families import nearest_family
+from statsscale._objects.versions import BASES
+from statsscale._scale.columns import as_pandas, with_units
 from statsscale._typing import Array, Indices, Model
 
 
 def fitted_matrix(model: Model, part: str) -> Array | None:
-    """Return the matrix that one part was fitted on, or None after ``remove_data``."""
-    values = getattr(model, MATRICES.get(part, "endog"))
+    """Return the columns of one part's design for the fitted rows, or None if they were removed."""
+    if part in (bases := vars(model.data).get(BASES, {})):
+        values = bases[part][1]
+    else:
+        values = getattr(model, nearest_family(model).matrices.get(part, "endog"))
+    if values is None and part in ("main", "response") and nearest_family(model).keeps_rows:
+        values = model.data.orig_exog if part == "main" else model.data.orig_endog
     return None if values is None else np.asarray(values).reshape(len(values), -1)
+
+
+def converted_matrix(model: Model, conversion: Conversion, part: str) -> Array:
+    """Build a part's target design for the fitted rows."""
+    each, fitted = conversion.maps[part], fitted_matrix(model, part)
+    wanted = each.implied or each.target.names[-3:]
+    if fitted is None:
+        raise _cannot_build(wanted, "remove_data() took the fitted rows")
+    if (recombined := each.converted_rows(fitted)) is not None:
+        return recombined
+    frame, kept = verified_frame(
+        model, part, each.source, each.steps[0].target.units.prescaled, wanted
+    )
+    built = evaluate(each.steps[0].target.design, frame)[kept]
+    for step in each.steps[1:]:
+        built = evaluate(step.target.design, pd.DataFrame(built, columns=step.source.names))
+    return built[:, each.padded :]
 
 
 def numbered_frame(model: Model) -> pd.DataFrame:
@@ -28,15 +49,27 @@ def numbered_frame(model: Model) -> pd.DataFrame:
     return frame
 
 
-def kept_rows(model: Model) -> Indices:
-    """Give the positions in the frame of the rows that were fitted."""
+def kept_rows(model: Model, is_complete: Array | None = None) -> Indices:
+    """Give the positions in the frame of the rows that were fitted.
+
+    Some models do not record which rows they dropped. Their labels tell, or else `is_complete`.
+    """
     frame = as_pandas(model.data.frame)
     rows = np.arange(len(frame))
     if len(dropped := getattr(model.data, "missing_row_idx", [])):
         rows = rows[~np.isin(rows, dropped)]
-    if len(rows) == len(model.endog):
-        return rows
-    return frame.index.get_indexer_for(model.data.row_labels)
+    if len(rows) != len(model.data.orig_endog):
+        by_label = frame.index.is_unique or is_complete is None
+        rows = (
+            frame.index.get_indexer_for(model.data.row_labels)
+            if by_label
+            else np.flatnonzero(is_complete)
+        )
+    return (
+        rows[nearest_family(model).is_fitted(model)]
+        if len(rows) == len(model.data.orig_endog)
+        else rows
+    )
 
 
 def agree(built: Array, fitted: Array) -> bool:
@@ -47,19 +80,12 @@ def agree(built: Array, fitted: Array) -> bool:
         return built.shape == fitted.shape and bool((abs(built - fitted) <= allowed).all())
 
 
-def with_units(frame: Any, given: Mapping[str, Constants], raw: bool) -> pd.DataFrame:
-    """Turn the columns named in `given` from scaled to `raw`, or back."""
-    frame = as_pandas(frame).copy(deep=False)
-    for label in frame.columns:
-        if (constants := given.get(str(label))) is not None:
-            values, (center, scale) = read_columns(frame[label]).values[:, 0], constants.at(0)
-            values = values.astype(float)
-            frame[label] = center + scale * values if raw else (values - center) / scale
-    return frame
-
-
 def verified_frame(
-    model: Model, part: str, fitted: Design, given: Mapping[str, Constants], wanted: Iterable[str]
+    model: Model,
+    part: str,
+    fitted: Design,
+    prescaled: Mapping[str, Constants],
+    wanted: Iterable[str],
 ) -> tuple[pd.DataFrame, Indices]:
     """Return the frame in raw units and the fitted rows in it, if it still gives `fitted`.
 
@@ -68,15 +94,23 @@ def verified_frame(
     matrix = fitted_matrix(model, part)
     if matrix is None:
         raise _cannot_build(wanted, "remove_data() took the fitted rows")
-    if isinstance(fitted.engine, ArrayEngine):
+    if not fitted.engine.has_formulas:
         frame = pd.DataFrame(matrix, columns=fitted.names, copy=False)
-        return with_units(frame, given, raw=True), np.arange(len(frame))
+        return with_units(frame, prescaled, raw=True), np.arange(len(frame))
     if getattr(model.data, "frame", None) is None:
         raise _cannot_build(wanted, "the model has no frame")
-    frame, kept = numbered_frame(model), kept_rows(model)
-    if len(kept) != len(matrix) or not agree(evaluate(fitted, frame)[kept], matrix):
+    frame = numbered_frame(model)
+    built = evaluate(fitted, frame)
+    has_response = frame[[name for name in _response_variables(model) if name in frame]].notna()
+    kept = kept_rows(model, np.isfinite(built).all(axis=1) & has_response.to_numpy().all(axis=1))
+    if len(kept) != len(matrix) or not agree(built[kept], matrix):
         raise _cannot_build(wanted, "the frame has been edited since the fit")
-    return with_units(frame, given, raw=True), kept
+    return with_units(frame, prescaled, raw=True), kept
+
+
+def _response_variables(model: Model) -> list[str]:
+    labels = getattr(model.data.orig_endog, "columns", ())
+    return [word for label in labels for word in (label, *re.findall(r"\w+", str(label)))]
 
 
 def evaluate(design: Design, frame: pd.DataFrame) -> Array:
@@ -93,19 +127,3 @@ def _cannot_build(names: Iterable[str], cause: str) -> StatsScaleError:
         "whose variables are all columns of its frame, with that frame unchanged, and values "
         "at which its functions are defined."
     )
-
-
-def recombine(matrix: Array, weights: Any) -> Array:
-    """Return ``matrix @ weights``, with whole numbers, such as indicators, exactly whole."""
-    sizes = np.maximum(matrix.max(axis=0, initial=0), -matrix.min(axis=0, initial=0))
-    changed = np.flatnonzero(abs(weights).sum(axis=0) != 1)
-    rounding = 4 * np.finfo(float).eps * (sizes @ abs(weights))[changed, None]
-    result = np.empty((weights.shape[1], len(matrix)))
-    transposed = weights.T.tocsr()
-    for rows in row_blocks(*matrix.shape):
-        block = transposed @ np.ascontiguousarray(matrix[rows].T, dtype=float)
-        values = block[changed]
-        whole = np.round(values) + 0.0
-        block[changed] = np.where(abs(values - whole) <= rounding, whole, values)
-        result[:, rows] = block
-    return result.T

@@ -12,9 +12,8 @@ import patsy
 from statsmodels.base import data as statsmodels_data
 
 from statsscale._engines import saveable, uses_statsscale
-from statsscale._fits.parts import known_specs
-from statsscale._fits.snapshot import SPECS
-from statsscale._fits.versions import SPEC
+from statsscale._fits.designs import known_specs
+from statsscale._objects.versions import KEPT_SPECS, SPEC_ATTRIBUTE
 from statsscale._storage import restorer, stored
 
 
@@ -22,20 +21,22 @@ def _reduce_data(data: Any) -> Any:
     attributes = dict(vars(data))
     specs = known_specs(data)
     if not (
-        SPECS in attributes or any(map(uses_statsscale, [attributes.get(SPEC), *specs.values()]))
+        KEPT_SPECS in attributes
+        or any(map(uses_statsscale, [attributes.get(SPEC_ATTRIBUTE), *specs.values()]))
     ):
         return object.__reduce_ex__(data, 2)
     hidden = getattr(attributes.get("frame"), "columns", ())
-    attributes[SPECS] = {part: saveable(spec, hidden) for part, spec in specs.items()}
-    if SPEC in attributes:
-        attributes[SPEC] = saveable(attributes[SPEC], hidden)
+    attributes[KEPT_SPECS] = {part: saveable(spec, hidden) for part, spec in specs.items()}
+    if SPEC_ATTRIBUTE in attributes:
+        attributes[SPEC_ATTRIBUTE] = saveable(attributes[SPEC_ATTRIBUTE], hidden)
     return stored("data", {"class": type(data).__name__, "attributes": attributes})
 
 
 @restorer("data")
 def _restore_data(state: dict[str, Any]) -> Any:
     data = object.__new__(getattr(statsmodels_data, state["class"]))
-    vars(data).update(state["attributes"])
+    renamed = dict.fromkeys(["design_info", "model_spec"], SPEC_ATTRIBUTE)  # by statsmodels 0.15
+    vars(data).update({renamed.get(name, name): v for name, v in state["attributes"].items()})
     return data
 
 

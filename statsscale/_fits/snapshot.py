@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import Model as BaseModel
-from statsmodels.base.model import Results as BaseResults
 from statsmodels.base.wrapper import ResultsWrapper
 
-from statsscale._engines import saveable
+from statsscale._engines import in_column_order, saveable
 from statsscale._errors import StatsScaleError
-from statsscale._fits.copies import shallow_copy
-from statsscale._fits.versions import SPEC
+from statsscale._families import nearest_family
+from statsscale._families.unsupported import advice
+from statsscale._objects.attributes import as_plain
+from statsscale._objects.copies import shallow_copy
+from statsscale._objects.versions import KEPT_SPECS, SPEC_ATTRIBUTE, sorts_terms
 from statsscale._typing import Model, Results
-
-# On a model's data: the descriptions of its designs, by part, that statsmodels does not keep.
-SPECS = "statsscale_specs"
 
 
 def unwrap(results: Any) -> Results:
@@ -25,48 +24,46 @@ def unwrap(results: Any) -> Results:
         raise StatsScaleError(
             f"This {type(inner).__name__} model has not been fitted. Pass what its fit() returns."
         )
-    if not isinstance(inner, BaseResults):
+    if not isinstance(getattr(inner, "__dict__", {}).get("model"), BaseModel):
         raise StatsScaleError(
-            f"Expected statsmodels results, not a {type(inner).__name__}. For other "
-            "coefficients, use Rescaling.from_design(design_info).apply(...)."
+            f"Expected the results of a statsmodels model, not a {type(inner).__name__}. "
+            + advice(inner)
         )
     return inner
 
 
 def snapshot(results: Results) -> Results:
     copy = shallow_copy(results)
-    copy.params = np.array(results.params)
-    copy.model = model = copy_model(results.model)
-    vars(model.data).setdefault(SPECS, {})
+    copy.params, copy.model = np.array(results.params), model_snapshot(results.model)
+    return copy
+
+
+def model_snapshot(original: Model) -> Model:
+    family = nearest_family(original)
+    model = family.copy_model(as_plain(original))
+    vars(model.data).setdefault(KEPT_SPECS, {})
     if isinstance(getattr(model.data, "frame", None), pd.DataFrame):
         model.data.frame = model.data.frame.copy(deep=False)
-    if SPEC in vars(model):
-        setattr(model, SPEC, saveable(getattr(model, SPEC), column_dtypes(model) or ()))
-    return copy
+    order_specs(model)
+    if (spec := vars(model).get(family.spec_attribute)) is not None:
+        setattr(model, family.spec_attribute, saveable(spec, column_dtypes(model) or ()))
+    return model
 
 
-def copy_model(model: Model, *mixins: type) -> Model:
-    copy = shallow_copy(model, *mixins)
-    copy.data = shallow_copy(model.data, *mixins[-1:])
-    if "cov_struct" in vars(model):  # it points back at its model, and a fit changes it
-        copy.cov_struct = shallow_copy(model.cov_struct)
-        copy.cov_struct.model = copy
-    return copy
+def order_specs(model: Model) -> None:
+    """Make the description of a model's design list its terms in the order of its columns."""
+    for holder in (model, model.data):
+        if SPEC_ATTRIBUTE in vars(holder) and isinstance(model.data.orig_exog, pd.DataFrame):
+            spec = in_column_order(
+                vars(holder)[SPEC_ATTRIBUTE], model.data.orig_exog.columns, sorts_terms()
+            )
+            setattr(holder, SPEC_ATTRIBUTE, spec)
 
 
 def column_dtypes(model: Model) -> dict[Hashable, Any] | None:
     frame: Any = getattr(model.data, "frame", None)
     if hasattr(frame, "dtypes"):
         return dict(zip(frame.columns, frame.dtypes, strict=True))
-    return (
-        {n: getattr(c, "dtype", None) for n, c in frame.items()}
-        if hasattr(frame, "items")
-        else None
-    )
-
-
-def as_pandas(frame: Any) -> pd.DataFrame:
-    """View whatever statsmodels takes for data as a pandas frame."""
-    if isinstance(frame, pd.DataFrame):
-        return frame
-    return frame.to_pandas() if hasattr(frame, "to_pandas") else pd.DataFrame(frame)
+    if hasattr(frame, "items"):
+        return {name: getattr(column, "dtype", None) for name, column in frame.items()}
+    return None

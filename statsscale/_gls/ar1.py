@@ -10,15 +10,17 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.linalg
-import scipy.optimize
-from statsmodels.regression.linear_model import GLS
+from statsmodels.regression.linear_model import GLS, RegressionResults
 
 from statsscale._errors import StatsScaleError
 from statsscale._fits.rows import kept_rows
-from statsscale._gls.structure import ErrorStructure, as_subclass, named_columns, require_complete
-from statsscale._typing import Array, Indices, Model
+from statsscale._gls.reml import Decay, estimate_decay
+from statsscale._gls.structure import ErrorStructure, named_columns, require_complete
+from statsscale._gls.times import read_times
+from statsscale._objects.copies import as_subclass
+from statsscale._objects.notes import annotate
+from statsscale._typing import Array, Indices, Model, Results
 
 
 def ar1(
@@ -35,10 +37,11 @@ def ar1(
     Parameters
     ----------
     rho : float, optional
-        Between -1 and 1. By default it is estimated by REML. It stands on ``results.model.rho``.
+        Between -1 and 1. By default it is estimated by REML. It stands on ``results.model.rho``,
+        and ``rho_unit`` beside it names the stretch of time that it is per.
     time : str, optional
-        The column of times, as numbers. By default, a row's position within its group, counting
-        rows that are dropped for missing values.
+        The column of times: numbers, dates or periods. By default, a row's position within its
+        group, counting rows that are dropped for missing values.
     groups : str or list of str, optional
         The columns that divide the rows into independent series.
 
@@ -73,57 +76,68 @@ class _AR1(ErrorStructure):
         return f"ar1({self.rho!r}, time={self.time!r}, groups={self.groups!r})"
 
     def _structured(self, model: Model) -> Model:
-        order, gaps = self._series(model)
-        whole = bool((gaps == np.round(gaps)).all())
-        if self.rho is not None and self.rho < 0 and not whole:
+        order, gaps, unit = self._series(model)
+        if self.rho is None:
+            decay = estimate_decay(model.exog, model.endog, order, gaps)
+            phi, (rho, step) = decay.over(gaps), _per_step(decay, gaps)
+        elif self.rho < 0 and (gaps != np.round(gaps)).any():
             raise StatsScaleError(
                 f"A negative rho needs whole-number gaps in {self.time!r}. Count time in steps."
             )
-        rho = _reml(model, order, gaps, -1 if whole else 0) if self.rho is None else self.rho
+        else:
+            rho, step = float(self.rho), 1.0
+            phi, uneven = np.full(len(gaps), rho), np.flatnonzero(gaps != 1)
+            phi[uneven] = rho ** gaps[uneven]
         structured = as_subclass(model, AR1GLS)
-        structured.rho, structured.sigma = float(rho), AR1Covariance(float(rho), order, gaps)
+        structured.rho, structured.sigma = rho, AR1Covariance(phi, order)
+        structured.rho_unit = unit if step == 1 else f"step of {step:.6g}, counted by the {unit}"
+        structured.rho_is_estimated = self.rho is None
         structured.initialize()
         return structured
 
-    def _series(self, model: Model) -> tuple[Indices | None, Array]:
-        """Order the fitted rows (None if they are in order), and give each one's gap in time."""
+    def _series(self, model: Model) -> tuple[Indices | None, Array, str]:
+        """Order the fitted rows (None if they are in order), and give their gaps and the unit."""
         rows = kept_rows(model)
-        group, times = np.zeros(len(rows), int), rows
+        group, times, unit = np.zeros(len(rows), int), rows, "row"
         if self.groups is not None:
-            labels = named_columns(model, self.groups, "groups")
+            labels = named_columns(model.data.frame, self.groups, "groups")
             require_complete(labels.iloc[rows], "groups")
             grouped = labels.groupby(list(labels), sort=False, observed=True, dropna=False)
             group = grouped.ngroup().to_numpy()[rows]
             if self.time is None:
                 times = grouped.cumcount().to_numpy()[rows]
         if self.time is not None:
-            times = _read_times(named_columns(model, self.time, "time").iloc[rows])
+            column = named_columns(model.data.frame, [self.time], "time").iloc[rows]
+            require_complete(column, "time")
+            times, unit = read_times(column[self.time])
 
         order = None
         changes, gaps = np.diff(group, prepend=-1), np.diff(times, prepend=times[0])
         if ((changes < 0) | ((changes == 0) & (gaps < 0))).any():
             order = _sorted_by(group, times)
-            times = times[order]
+            times, rows = times[order], rows[order]
             changes, gaps = np.diff(group[order], prepend=-1), np.diff(times, prepend=times[0])
         gaps = np.where(changes == 0, gaps, np.inf)
         if not gaps.all():
+            repeated = named_columns(model.data.frame, [self.time], "time").iloc[
+                rows[np.argmin(gaps)], 0
+            ]
             raise StatsScaleError(
-                f"The time {times[np.argmin(gaps)]} occurs twice in {self.time!r} within a "
+                f"The time {repeated} occurs twice in {self.time!r} within a "
                 "series, which would make two errors identical. Name the series in groups, or "
                 "keep one row for each time."
             )
-        return order, gaps
+        return order, gaps, unit
 
 
-def _read_times(column: pd.DataFrame) -> Array:
-    require_complete(column, "time")
-    [(name, values)] = column.items()
-    if values.dtype.kind not in "fiu" or not np.isfinite(values.to_numpy(float)).all():
-        raise StatsScaleError(
-            f"The times in {name!r} are not finite numbers, so rho has no unit. Count them in "
-            "steps, such as (t - t.min()) / pd.Timedelta(days=1)."
-        )
-    return values.to_numpy(float if values.dtype.kind == "f" else np.int64)
+def _per_step(decay: Decay, gaps: Array) -> tuple[float, float]:
+    """Give the correlation over one unit of time or, where no number says that, over one step."""
+    step = 1.0
+    if decay.step is not None and not np.isclose(decay.step % 2, 1, 0, 1e-6):
+        step = decay.step
+    elif not 1e-12 < decay.rate < 700:
+        step = float(np.median(gaps[np.isfinite(gaps)]))
+    return float(np.exp(-decay.rate * step)) * (1 if decay.step is None else -1), step
 
 
 def _sorted_by(group: Array, times: Array) -> Indices:
@@ -137,9 +151,8 @@ class AR1Covariance:
 
     ndim = 2
 
-    def __init__(self, rho: float, order: Indices | None, gaps: Array) -> None:
-        self.order, self.shape = order, (len(gaps), len(gaps))
-        self.phi = _carried_over(rho, gaps)
+    def __init__(self, phi: Array, order: Indices | None) -> None:
+        self.phi, self.order, self.shape = phi, order, (len(phi), len(phi))
         self.root = np.sqrt((1 - self.phi) * (1 + self.phi))
 
     @property
@@ -167,28 +180,39 @@ class AR1Covariance:
         white /= self.root
         return self._as_given(white)
 
+    def _solve(self, x: Array, transposed: bool) -> Array:
+        """Undo the whitening W, or its transpose, on columns that are in order."""
+        if not transposed:
+            x = x * self.root[:, None]
+        bands = np.stack([np.ones(len(self.phi)), np.roll(-self.phi, -1)])
+        solved = scipy.linalg.lapack.dtbtrs(bands, x, "L", "T" if transposed else "N", "U")[0]
+        if transposed:
+            solved *= self.root[:, None]
+        return solved
+
+    def between(self, x: Array) -> Array:
+        """Return ``x' V x``. V is the inverse of W'W."""
+        half = self._solve(self._in_order(x).T, transposed=True)
+        return half.T @ half
+
     def __matmul__(self, x: Array) -> Array:
-        """V x, as two bidiagonal solves: V is the inverse of W'W, where W whitens."""
-        diagonal, below = 1 / self.root, -self.phi / self.root
-        half = scipy.linalg.solve_banded((0, 1), [below, diagonal], self._in_order(x).T)
-        whole = scipy.linalg.solve_banded((1, 0), [diagonal, np.roll(below, -1)], half)
-        return self._as_given(whole.T)
+        half = self._solve(self._in_order(x).T.reshape(len(x), -1), transposed=True)
+        return self._as_given(self._solve(half, transposed=False).T).reshape(np.shape(x))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return self @ np.eye(self.shape[0])
-
-
-def _carried_over(rho: float, gaps: Array) -> Array:
-    phi = np.full(len(gaps), rho)
-    uneven = np.flatnonzero(gaps != 1)
-    phi[uneven] = rho ** gaps[uneven]
-    return phi
 
 
 class AR1GLS(GLS):
     """GLS whose `sigma` is an `AR1Covariance`."""
 
     rho: float
+    rho_unit, rho_is_estimated = "unit of time", False
+
+    def fit(self, *args: Any, **keywords: Any) -> Results:
+        fitted = super().fit(*args, **keywords)
+        fitted._results.__class__ = AR1Results
+        return fitted
 
     def whiten(self, x: Array) -> Array:
         return self.sigma.whiten(x)
@@ -199,70 +223,24 @@ class AR1GLS(GLS):
         return concentrated - self.sigma.log_determinant / 2
 
 
-def _reml(model: Model, order: Indices | None, gaps: Array, lowest: int) -> float:
-    """Maximise the restricted likelihood over rho, from cross-products summed by size of gap."""
-    steps = gaps[np.isfinite(gaps)]
-    basis = scipy.linalg.orth(model.exog / np.maximum(abs(model.exog).max(axis=0), 1e-300))
-    residuals = model.endog - basis @ (basis.T @ model.endog)
-    n, rank = basis.shape
-    if not len(steps) or n < rank + 2 or not residuals.any():
-        raise StatsScaleError(
-            "Cannot estimate rho: that needs series of several rows, and residuals that are not "
-            "all zero. Pass rho as a number."
+class AR1Results(RegressionResults):
+    """Results that show rho, and count it as a parameter if it was estimated."""
+
+    def info_criteria(self, crit: str, dk_params: float = 0) -> float:
+        return super().info_criteria(crit, dk_params + self.model.rho_is_estimated)
+
+    def summary(self, *args: Any, **keywords: Any) -> Any:
+        return annotate(super().summary(*args, **keywords), [self._note()])
+
+    def summary2(self, *args: Any, **keywords: Any) -> Any:
+        return annotate(super().summary2(*args, **keywords), [self._note()])
+
+    def _note(self) -> str:
+        model = self.model
+        how = (
+            "estimated by REML, and counted in AIC and BIC"
+            if model.rho_is_estimated
+            else "as given"
         )
-    typical = np.median(steps)
-    if abs((0.01 ** (1 / typical)) ** typical - 0.01) > 1e-8:
-        raise StatsScaleError(
-            f"Cannot estimate rho: with times about {typical:.3g} apart, no float could hold the "
-            "correlation over one unit of time. Count time in steps."
-        )
-    both = np.column_stack([basis, residuals / abs(residuals).max()])
-    cross_products = _cross_products(both if order is None else both[order], gaps)
-
-    def rho_at(z: float) -> float:
-        """`z` is Fisher's transform of the correlation over a typical gap."""
-        return float(np.sign(z) * abs(np.tanh(z)) ** (1 / typical))
-
-    def deviance(z: float) -> float:
-        products, log_determinant = cross_products(rho_at(z))
-        diagonal = np.log(np.diag(np.linalg.cholesky(products)))
-        return float(log_determinant + 2 * diagonal[:-1].sum() + 2 * (n - rank) * diagonal[-1])
-
-    grid = np.linspace(-6 * abs(lowest), 6, 25 + 24 * abs(lowest))[::-1]
-    best = int(np.argmin([deviance(z) for z in grid]))
-    bounds = grid[min(best + 1, len(grid) - 1)], grid[max(best - 1, 0)]
-    found = scipy.optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-10})
-    if abs(found.x) > 5.99:
-        raise StatsScaleError(
-            "Cannot estimate rho: the likelihood rises all the way to a correlation of "
-            f"{np.sign(found.x):+.0f}, so the errors do not look stationary. Model the trend or "
-            "the differences, or pass rho as a number."
-        )
-    return rho_at(found.x)
-
-
-def _cross_products(series: Array, gaps: Array) -> Any:
-    """Return a function from rho to the whitened cross-products and the log determinant of V."""
-    codes, distinct = pd.factorize(gaps)
-    if len(distinct) > 64:
-
-        def directly(rho: float) -> tuple[Array, float]:
-            covariance = AR1Covariance(rho, None, gaps)
-            white = covariance.whiten(series)
-            return white.T @ white, covariance.log_determinant
-
-        return directly
-
-    sums, counts = [], np.bincount(codes)
-    for code in range(len(distinct)):
-        at = np.flatnonzero(codes == code)
-        now, before = series[at], series[at - 1]
-        lagged = now.T @ before
-        sums.append([now.T @ now, lagged + lagged.T, before.T @ before])
-
-    def from_sums(rho: float) -> tuple[Array, float]:
-        phi = _carried_over(rho, distinct)
-        weights = np.stack([np.ones_like(phi), -phi, phi**2], axis=1) / (1 - phi**2)[:, None]
-        return np.einsum("gk,gkij->ij", weights, sums), float(counts @ np.log1p(-(phi**2)))
-
-    return from_sums
+        digits = 4 + max(int(-np.log10(1 - abs(model.rho))), 0)
+        return f"AR(1) errors with rho = {model.rho:.{digits}g} per {model.rho_unit}, {how}."

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from statsmodels.regression.linear_model import GLS, GLSAR, WLS
 
 from statsscale._errors import StatsScaleError
-from statsscale._fits.results import Converted
+from statsscale._families import nearest_family
+from statsscale._families.least_squares import error_variance
+from statsscale._fits.origin import origin_of
 from statsscale._fits.snapshot import snapshot, unwrap
+from statsscale._fitting.basis import orthogonal_basis
 from statsscale._typing import Results
 
 
@@ -37,29 +39,31 @@ def ols_covariance(results: Results) -> pd.DataFrame:
     True
     """
     inner = unwrap(results)
-    fitted = inner._source if isinstance(inner, Converted) else snapshot(inner)
+    origin = origin_of(inner)
+    fitted = origin.source if origin else snapshot(inner)
     model = fitted.model
-    if not isinstance(model, GLS | WLS) or isinstance(model, GLSAR):
-        raise StatsScaleError(
-            f"ols_covariance needs a known error covariance, which a {type(model).__name__} fit "
-            "does not hold. Fit with gls or wls; for autocorrelation, pass sigma=ar1()."
-        )
     if model.exog is None:
         raise StatsScaleError(
             "This fit's data were removed. Use ols_covariance before remove_data()."
         )
-    if isinstance(model, WLS) and not model.weights.all():
+    if (sigma := nearest_family(model).error_covariance(model)) is None:
+        raise StatsScaleError(
+            f"ols_covariance needs a known error covariance, which a {type(model).__name__} fit "
+            "does not hold. Fit with gls or wls; for autocorrelation, pass sigma=ar1()."
+        )
+    if sigma.ndim == 1 and not np.isfinite(sigma).all():
         raise StatsScaleError(
             "A weight of 0 is an infinite variance, so OLS has no covariance. Drop those rows."
         )
-    solver = np.linalg.pinv(model.exog).T
-    sigma = 1 / model.weights if isinstance(model, WLS) else model.sigma
-    if sigma is None:
-        spread = solver
+    # OLS's coefficients are ``solver @ columns.T @ y``.
+    if model.rank == model.exog.shape[1]:
+        basis, columns = orthogonal_basis(model.exog, model.exog_names, absorbs=False)
+        solver = basis[1:] / len(columns)
     else:
-        spread = sigma @ solver if sigma.ndim == 2 else sigma[:, None] * solver
-    cov = fitted.scale * (solver.T @ spread)
-    names = inner.model.exog_names
-    return pd.DataFrame(
-        inner._conversion.cov(cov) if isinstance(inner, Converted) else cov, names, names
-    )
+        solver, columns = np.eye(model.exog.shape[1]), np.linalg.pinv(model.exog).T
+    if isinstance(sigma, np.ndarray):
+        middle = columns.T @ (sigma @ columns if sigma.ndim == 2 else sigma[:, None] * columns)
+    else:
+        middle = sigma.between(columns)
+    cov, names = error_variance(fitted) * (solver @ middle @ solver.T), inner.model.exog_names
+    return pd.DataFrame(origin.conversion.cov(cov) if origin else cov, names, names)

@@ -1,22 +1,25 @@
 """Variances estimated from replicates, and a jackknife that allows for their estimation.
 
-Leaving out row i changes the weight of its own group g from w to w_i. With the weighted design
-rotated to have identity cross-products, and S the unweighted cross-products of g, the new
-cross-products are I + (w_i - w) S - w_i x_i x_i'. One eigendecomposition of S inverts the first
-two terms for every row of g, and the Sherman-Morrison formula adds the third.
+Replicates share one row x of the design, so a group acts as one point: its mean, with the weight
+W of all its rows. Leaving out a row changes that mean and that weight. This is a change of rank
+one, so the Sherman-Morrison formula gives the new coefficients.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.regression.linear_model import GLS
+import scipy.stats
+from statsmodels.regression._prediction import PredictionResults
+from statsmodels.regression.linear_model import GLS, RegressionResults
 
 from statsscale._errors import StatsScaleError
 from statsscale._fits.rows import kept_rows
-from statsscale._gls.structure import ErrorStructure, as_subclass, named_columns, require_complete
+from statsscale._gls.structure import ErrorStructure, named_columns, require_complete
+from statsscale._objects.copies import as_subclass
+from statsscale._scale.columns import as_pandas
 from statsscale._typing import Array, Indices, Model, Results
 
 _SMALLEST_GROUP = 3
@@ -32,7 +35,8 @@ def replicates(by: Hashable | Sequence[Hashable]) -> ErrorStructure:
     Parameters
     ----------
     by : str or list of str
-        The columns whose values replicates share. Each group needs three rows or more.
+        The columns whose values replicates share. Each group needs three rows or more, with the
+        same predictors.
 
     Returns
     -------
@@ -60,15 +64,15 @@ class _Replicates(ErrorStructure):
         return f"replicates({self.by!r})"
 
     def _structured(self, model: Model) -> Model:
-        labels = named_columns(model, self.by, "by").iloc[kept_rows(model)]
+        labels = named_columns(model.data.frame, self.by, "by").iloc[kept_rows(model)]
         require_complete(labels, "by")
         group = labels.groupby(list(labels), sort=False, observed=True).ngroup().to_numpy()
-        variance, variance_without = _variances(model.endog, group)
-        sizes = np.bincount(group)[group]
+        variance, variance_without, _ = _variances(model.endog, group)
+        sizes, members = np.bincount(group), _one_member(group)
         rounding = (4 * np.finfo(float).eps * model.endog) ** 2
         for faulty, cause in [
             (
-                sizes < _SMALLEST_GROUP,
+                sizes[group] < _SMALLEST_GROUP,
                 f"has fewer than the {_SMALLEST_GROUP} rows that the jackknife needs",
             ),
             (variance <= rounding, "has no spread in the response"),
@@ -85,69 +89,162 @@ class _Replicates(ErrorStructure):
                 )
         structured = as_subclass(model, ReplicatesGLS)
         structured.replicate_groups = group
+        structured.shared_rows()
+        structured.replicate_table = labels.iloc[members].set_axis(range(len(sizes)))
+        structured.replicate_variances = np.column_stack([variance[members], sizes - 1])
         structured._data_attr.append("replicate_groups")
         structured.sigma, structured.cholsigmainv = variance, variance**-0.5
         structured.initialize()
         return structured
 
 
-def _variances(y: Array, group: Indices) -> tuple[Array, Array]:
-    """For each row, its group's sample variance with it and without it."""
+def _one_member(group: Indices) -> Indices:
+    members = np.empty(group.max() + 1, np.intp)
+    members[group] = np.arange(len(group))
+    return members
+
+
+def _variances(y: Array, group: Indices) -> tuple[Array, Array, Array]:
+    """For each row: its group's sample variance with it and without it, and its gap to the mean."""
     size = np.bincount(group)[group]
-    squares = (y - pd.Series(y).groupby(group).transform("mean").to_numpy()) ** 2
-    total = np.bincount(group, squares)[group]
+    gaps = y - y[_one_member(group)][group]
+    gaps = gaps - np.bincount(group, gaps)[group] / size
+    total = np.bincount(group, gaps**2)[group]
     with np.errstate(divide="ignore", invalid="ignore"):
-        return total / (size - 1), (total - squares * size / (size - 1)) / (size - 2)
+        return total / (size - 1), (total - gaps**2 * size / (size - 1)) / (size - 2), gaps
 
 
 class ReplicatesGLS(GLS):
-    """GLS with variances from the groups numbered in `replicate_groups`."""
+    """GLS with variances from the groups numbered in `replicate_groups`.
+
+    Each group has a row of labels in `replicate_table`, and its variance and degrees of freedom
+    in `replicate_variances`.
+    """
 
     replicate_groups: Indices
+    replicate_table: pd.DataFrame
+    replicate_variances: Array
 
     def fit(
         self, method: str = "pinv", cov_type: str = "jackknife", *args: Any, **keywords: Any
     ) -> Results:
         is_jackknife = cov_type == "jackknife"
         fitted = super().fit(method, "nonrobust" if is_jackknife else cov_type, *args, **keywords)
+        results = fitted._results
+        results.__class__ = ReplicatesResults
         if is_jackknife:
-            results = fitted._results
-            results.cov_type, results.cov_params_default = cov_type, self._jackknife(results)
+            directions, sizes = self.changes(results)
+            count, group = len(sizes), self.replicate_groups
+            mean = np.bincount(group, sizes) @ directions / count
+            squares = directions.T * np.bincount(group, sizes**2) @ directions
+            results.cov_params_default = (squares / count - np.outer(mean, mean)) * (count - 1)
+            results.cov_type = cov_type
             results.cov_kwds = {
                 "description": "Standard Errors are from a delete-one jackknife that "
                 "re-estimates the weights."
             }
         return fitted
 
-    def _jackknife(self, results: Results) -> Array:
-        _, singular, rotation = np.linalg.svd(np.linalg.qr(self.wexog, mode="r"))
-        to_params = rotation[: self.rank].T / singular[: self.rank]
-        x, residuals, group = self.exog @ to_params, results.resid, self.replicate_groups
-        variance, variance_without = _variances(self.endog, group)
-        weights = 1 / self.sigma
-        new_weights = weights * variance / variance_without
+    def shared_rows(self) -> Array:
+        """Return each group's row of the design, having checked that it has only one."""
+        shared = self.exog[_one_member(self.replicate_groups)]
+        for name, column, own in zip(self.exog_names, self.exog.T, shared.T, strict=True):
+            if (
+                abs(column - own[self.replicate_groups]).max()
+                > 1e-9 * np.ptp(own) + 1e-14 * abs(own).max()
+            ):
+                raise StatsScaleError(
+                    f"These rows are not replicates: {name} varies within a group, so the group's "
+                    "variance would hold its effect. Add its variables to by, or fit by ols with "
+                    "cov_type='HC3' or 'cluster'."
+                )
+        return shared
 
-        changes = np.empty_like(x)
-        order, sizes = np.argsort(group, kind="stable"), np.bincount(group)
-        for size in np.unique(sizes):  # groups of one size are handled at once
-            at = order[sizes[group[order]] == size].reshape(-1, size)
-            changes[at] = _changes(x[at], residuals[at], weights[at], new_weights[at])
-        changes = (changes - changes.mean(axis=0)) @ to_params.T
-        return changes.T @ changes * (len(x) - 1) / len(x)
+    def changes(self, results: Results) -> tuple[Array, Array]:
+        """Leaving out a row moves the coefficients by its group's direction, times its own size."""
+        x, group = self.shared_rows(), self.replicate_groups
+        directions = x @ results.normalized_cov_params
+        leverage = np.einsum("ij,ij->i", directions, x)[group]
+        variance, variance_without, gaps = _variances(self.endog, group)
+        size, mean = np.bincount(group)[group], self.endog - gaps - (x @ results.params)[group]
+        old, new = size / self.sigma, (size - 1) / self.sigma * variance / variance_without
+        pull = new * (mean - gaps / (size - 1)) - old * mean
+        return directions, pull / (1 + (new - old) * leverage)
 
+    def with_group_variances(self, prediction: Any, exog: Any, weights: Any = None) -> Any:
+        """Give each predicted row the error variance of its group, unless there are `weights`."""
+        if weights is not None or "replicate_table" not in dir(self):
+            return prediction
+        group = self.replicate_groups if exog is None else self._groups_of(exog, prediction)
+        prediction = as_subclass(prediction, _GroupPrediction)
+        prediction.var_resid, prediction.df_group = np.vstack(
+            [self.replicate_variances, [np.nan] * 2]
+        )[group].T
+        return prediction
 
-def _changes(x: Array, residuals: Array, old: Array, new: Array) -> Array:
-    """How leaving out each row moves the coefficients. The axes are group, row and column."""
-    _, singular, rotation = np.linalg.svd(x, full_matrices=False)
-    x = x @ rotation.transpose(0, 2, 1)
-    gain, new, residuals = (new - old)[..., None], new[..., None], residuals[..., None]
-    inverse = 1 / (1 + gain * singular[:, None, :] ** 2)
-    pull = gain * (x * residuals).sum(axis=1, keepdims=True) - new * x * residuals
-    leverage = new * (x * inverse * x).sum(axis=2, keepdims=True)
-    if (leverage > 1 - 1e-10).any():
-        raise StatsScaleError(
-            "The jackknife is not defined: one row alone determines a coefficient. Drop that "
-            "row or its term, or pass cov_type='nonrobust' to fit."
+    def _groups_of(self, exog: Any, prediction: Any) -> Indices:
+        """Number the group of each predicted row, with -1 where it is not known."""
+        by, unknown = list(self.replicate_table), np.full(len(prediction.predicted), -1)
+        frame = (
+            as_pandas(exog)
+            if isinstance(exog, Mapping) or hasattr(exog, "columns")
+            else pd.DataFrame()
         )
-    along = new * (x * inverse * pull).sum(axis=2, keepdims=True) / (1 - leverage)
-    return (inverse * (pull + along * x)) @ rotation
+        if not set(by) <= {*frame.columns, *frame.index.names}:
+            return unknown
+        if len(frame) != len(unknown):  # rows with missing values were dropped
+            if prediction.row_labels is None or not frame.index.is_unique:
+                return unknown
+            frame = frame.loc[prediction.row_labels]
+        known, new = (
+            pd.MultiIndex.from_frame(each)
+            for each in (self.replicate_table, named_columns(frame, by, "by"))
+        )
+        return known.get_indexer(new)
+
+
+class ReplicatesResults(RegressionResults):
+    def get_prediction(
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        weights: Any = None,
+        *args: Any,
+        **keywords: Any,
+    ) -> Any:
+        prediction = super().get_prediction(exog, transform, weights, *args, **keywords)
+        return self.model.with_group_variances(prediction, exog, weights)
+
+
+class _GroupPrediction(PredictionResults):
+    """A prediction whose error variances are estimates, each on `df_group` degrees of freedom."""
+
+    var_resid: Array
+    df_group: Array
+
+    @property
+    def se_obs(self) -> Array:
+        if np.isnan(self.var_resid).any():
+            raise StatsScaleError(
+                "Cannot give an interval for a new observation: some rows are of no replicate "
+                "group, so their variance is not known. Pass rows with the fitted groups' labels, "
+                "or pass weights, the inverse variances."
+            )
+        return super().se_obs
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        if not obs:
+            return super().conf_int(obs, alpha)
+        variance = self.se_obs**2
+        df = variance**2 / (
+            self.var_resid**2 / self.df_group + self.var_pred**2 / self.df
+        )  # Satterthwaite
+        return self.predicted[:, None] + np.outer(
+            scipy.stats.t.isf(alpha / 2, df) * np.sqrt(variance), [-1, 1]
+        )
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Rows of no known group have NaN for the ends of an observation's interval."""
+        filled = as_subclass(self, _GroupPrediction)
+        filled.var_resid = np.nan_to_num(self.var_resid)  # their NaN degrees of freedom carry on
+        return PredictionResults.summary_frame(filled, alpha)

@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.copies import shallow_copy
-from statsscale._fits.snapshot import as_pandas
+from statsscale._scale.columns import as_pandas
 from statsscale._typing import Model
 
 
@@ -30,17 +29,9 @@ class ErrorStructure(ABC):
         )
 
 
-def as_subclass(model: Model, subclass: type) -> Model:
-    twin = shallow_copy(model)
-    twin.__class__ = subclass
-    return twin
-
-
-def named_columns(
-    model: Model, names: Hashable | Sequence[Hashable], argument: str
-) -> pd.DataFrame:
-    """Take columns of the model's frame, with rows numbered from 0."""
-    frame = as_pandas(model.data.frame)
+def named_columns(data: Any, names: Hashable | Sequence[Hashable], argument: str) -> pd.DataFrame:
+    """Take columns or index levels of a frame, with rows numbered from 0."""
+    frame = as_pandas(data)
     listed = list(names) if isinstance(names, list | tuple) else [names]
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     require_known(listed, [*frame.columns, *levels], argument)

@@ -1,1 +1,1 @@
-"""Questions asked of a fit, scaled or not."""
+"""Questions asked of a fit: its report, hypotheses, slopes, and comparisons."""

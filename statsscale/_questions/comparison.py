@@ -1,27 +1,31 @@
-"""`compare_scalings`: one formula fitted raw, with scaled inputs, and with scaled products."""
+"""`compare_scalings`: one formula fitted raw, with scaled inputs, and with scaled products.
 
-from collections.abc import Mapping
+Every table follows from the triangular factor R of a way's columns. Where the three ways are one
+model, the scaled columns are the raw ones times a matrix A, and their factor is R A. One fit then
+serves for all three.
+"""
+
+from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from statsscale import api
-from statsscale._algebra.design import Constants, Factor
-from statsscale._algebra.forms import atoms
+from statsscale._algebra.design import Design
+from statsscale._algebra.expansion import Expansion
 from statsscale._algebra.formula_text import list_terms
-from statsscale._algebra.target import Target
 from statsscale._algebra.units import Units
-from statsscale._errors import StatsScaleError
-from statsscale._fits.convert import Fit
-from statsscale._fits.inputs import atom_inputs
-from statsscale._fits.recipe import Recipe
-from statsscale._from_formula import caller_names
-from statsscale._questions.plots import plot_correlations
-from statsscale._syntax.colons import sides
+from statsscale._fits.fit import Fit
+from statsscale._from_formula import caller_names, names_in
+from statsscale._questions.drawing import draw_correlations
+from statsscale._questions.scalings import scaled_terms
+from statsscale._scale.moments import row_blocks
+from statsscale._syntax.tokens import sides
 from statsscale._tables import Tables
-from statsscale._typing import Results
+from statsscale._typing import Array, Results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,75 +65,127 @@ def compare_scalings(formula: str, data: Any) -> "ScalingComparison":
     return ScalingComparison(formula, data, caller_names())
 
 
+class _Way(NamedTuple):
+    """One way's numbers. `triangle` is the R of a column of ones followed by the way's columns."""
+
+    params: Array
+    bse: Array
+    rsquared: float
+    triangle: Array
+
+
 class ScalingComparison(Tables):
     """The result of `compare_scalings`. Its tables have a row for each raw coefficient.
 
     Attributes
     ----------
-    fits : dict
-        The three fits, under "raw", "inputs" and "product".
     same_model : bool
-        Whether they are one model in different units. They are if the formula is hierarchical.
+        Whether the three are one model in different units. They are if the formula is hierarchical.
     """
 
     def __init__(self, formula: str, data: Any, names: Mapping[str, Any]) -> None:
-        self.fits = {"raw": api.ols(formula, data, eval_env=names).fit()}
-        raw = Fit(self.fits["raw"])
-        design, engine = raw.designs["main"], raw.designs["main"].engine
-        self._columns: dict[str, Any] = {"raw": list(range(len(design.names)))}
-        self._implied: dict[str, list[str]] = {}
-        for way, terms in _scaled_terms(raw).items():
-            right = list_terms(terms, engine)
-            self.fits[way] = api.ols(f"{sides(formula)[0]}~ {right}", data, eval_env=names).fit()
-
-            fit = Fit(self.fits[way])
-            scaled = fit.designs["main"]
-            by_name = {frozenset(f.name for f in term.factors): term for term in scaled.terms}
-            blocks = (
-                b for codes in terms for b in by_name[frozenset(map(engine.name, codes))].blocks
-            )
-            self._columns[way] = [j for b in blocks for j in scaled.columns[b].ravel(order="F")]
-            self._implied[way] = fit.conversion(Recipe()).implied
+        self._names, self._data = names_in(formula, names), _frozen(data, formula)
+        self._raw = raw = api.ols(formula, self._data, eval_env=self._names).fit()
+        fit = Fit(raw)
+        self._terms, engine = scaled_terms(fit), fit.designs["main"].engine
+        self._formulas = {
+            way: f"{sides(formula)[0]}~ {list_terms(([f.code for f in term] for term in terms), engine)}"
+            for way, terms in self._terms.items()
+        }
+        designs = {way: engine.arrange(terms) for way, terms in self._terms.items()}
+        expansions = {way: Expansion(design, Units()) for way, design in designs.items()}
+        self._implied = {way: each.implied for way, each in expansions.items()}
         self.same_model = not any(self._implied.values())
 
-    def _by_way(self, values: Any) -> pd.DataFrame:
-        columns = {
-            way: np.asarray(values(fit))[self._columns[way]] for way, fit in self.fits.items()
+        whole = _triangle(raw.model.exog, raw.model.endog)
+        self._ways = {
+            "raw": _Way(np.asarray(raw.params), np.asarray(raw.bse), raw.rsquared, whole[:, :-1])
         }
-        return pd.DataFrame(columns, self.fits["raw"].model.exog_names)
+        lengths = np.maximum(np.linalg.norm(whole[:, 1:-1], axis=0), 1e-300)
+        is_precise = (
+            raw.model.rank == len(lengths) and np.linalg.cond(whole[:, 1:-1] / lengths) < 1e6
+        )
+        for way, expansion in expansions.items():
+            if (
+                is_precise
+                and expansion.target.design.names == raw.model.exog_names
+                and not expansion.implied
+            ):
+                triangle = np.column_stack([whole[:, 0], whole[:, 1:-1] @ expansion.matrix])
+                solver = np.linalg.pinv(triangle[:, 1:])
+                errors = np.sqrt(raw.scale) * np.linalg.norm(solver, axis=1)
+                found, design = (
+                    _Way(solver @ whole[:, -1], errors, raw.rsquared, triangle),
+                    designs[way],
+                )
+            else:
+                own = self._fitted(way)
+                found = _Way(
+                    np.asarray(own.params),
+                    np.asarray(own.bse),
+                    own.rsquared,
+                    _triangle(own.model.exog),
+                )
+                design = Fit(own).designs["main"]
+            at = _in_raw_order(design, self._terms[way])
+            self._ways[way] = _Way(
+                found.params[at], found.bse[at], found.rsquared, found.triangle[:, [0, *at + 1]]
+            )
+
+    def _fitted(self, way: str) -> Results:
+        fits = vars(self).setdefault("_fits", {"raw": self._raw})
+        if way not in fits:
+            fits[way] = api.ols(self._formulas[way], self._data, eval_env=self._names).fit()
+        return fits[way]
+
+    @cached_property
+    def fits(self) -> dict[str, Results]:
+        """The three fits, under "raw", "inputs" and "product"."""
+        return {way: self._fitted(way) for way in self._ways}
+
+    def _by_way(self, values: Callable[[_Way], Array]) -> pd.DataFrame:
+        return pd.DataFrame(
+            {name: values(way) for name, way in self._ways.items()}, self._raw.model.exog_names
+        )
 
     @cached_property
     def params(self) -> pd.DataFrame:
         """The coefficients, with a column for each way."""
-        return self._by_way(lambda fit: fit.params)
+        return self._by_way(lambda way: way.params)
 
     @cached_property
     def bse(self) -> pd.DataFrame:
         """The standard errors, with a column for each way."""
-        return self._by_way(lambda fit: fit.bse)
+        return self._by_way(lambda way: way.bse)
 
     @cached_property
     def vif(self) -> pd.DataFrame:
         """The variance inflation factors, with a column for each way; the intercept has none."""
-        return self._by_way(_inflation)
+        is_centred = self._raw.model.data.const_idx is not None
+        return self._by_way(
+            lambda way: _variance_inflation(_unit_columns(way.triangle, is_centred))
+        )
 
     @cached_property
     def correlations(self) -> pd.DataFrame:
         """The correlations between the design's columns; ``correlations["raw"]`` is one matrix."""
-        names, tables = self.fits["raw"].model.exog_names, {}
-        for way, fit in self.fits.items():
-            columns = pd.DataFrame(fit.model.exog[:, self._columns[way]], columns=names)
-            tables[way] = columns.drop(columns="Intercept", errors="ignore").corr()
+        names, tables = self._raw.model.exog_names, {}
+        for name, way in self._ways.items():
+            columns = _unit_columns(way.triangle, centred=True)
+            table = pd.DataFrame((columns.T @ columns).clip(-1, 1), names, names)
+            tables[name] = table.drop(index="Intercept", columns="Intercept", errors="ignore")
         return pd.concat(tables, axis=1)
 
     @cached_property
     def condition_number(self) -> pd.Series:
         """The condition number of each design."""
-        return pd.Series({way: fit.condition_number for way, fit in self.fits.items()})
+        return pd.Series(
+            {name: np.linalg.cond(way.triangle[:, 1:]) for name, way in self._ways.items()}
+        )
 
     def plot(self) -> "Figure":
         """Draw the three correlation matrices side by side, and return the figure."""
-        return plot_correlations(self.correlations, self.condition_number)
+        return draw_correlations(self.correlations, self.condition_number)
 
     def _tables(self) -> dict[str, pd.DataFrame | None]:
         reasons = [
@@ -140,59 +196,60 @@ class ScalingComparison(Tables):
             if self.same_model
             else f"These are different models: {'; '.join(reasons)}, which the formula lacks."
         )
-        fit = {
-            name: [getattr(each, name) for each in self.fits.values()]
-            for name in ("rsquared", "condition_number")
-        }
+        rsquared = {name: way.rsquared for name, way in self._ways.items()}
         return {
             verdict: None,
             "Coefficients": self.params,
             "Standard errors": self.bse,
             "Variance inflation factors": self.vif.dropna(how="all"),
-            "Fit": pd.DataFrame(fit, list(self.fits)).T,
+            "Fit": pd.DataFrame(
+                {"rsquared": rsquared, "condition_number": self.condition_number}
+            ).T,
         }
 
 
-def _scaled_terms(raw: Fit) -> dict[str, list[list[str]]]:
-    """For each scaled way, list the code of each term's factors."""
-    design = raw.designs["main"]
-    target = Target(design, Units(reach="variables"))
-    keys = [each.key for each in atom_inputs(raw.model, "main", target) if each.width == 1]
-    if target.changed or not keys:
-        fault = (
-            f"scales {next(iter(target.changed)).name} already"
-            if target.changed
-            else "has no numeric input"
+def _frozen(data: Any, formula: str) -> Any:
+    """Copy the columns that a later fit will read, in case the user edits them meanwhile."""
+    if not isinstance(data, pd.DataFrame):
+        return copy(data)
+    frozen = data.copy(deep=False)
+    for j in (j for j, name in enumerate(data.columns) if str(name) in formula):
+        frozen.isetitem(j, data.iloc[:, j].copy())
+    return frozen
+
+
+def _triangle(*matrices: Array) -> Array:
+    """Return the R of a QR decomposition of a column of ones followed by `matrices`."""
+    blocks = [
+        np.linalg.qr(
+            np.column_stack([np.ones(rows.stop - rows.start), *(m[rows] for m in matrices)]),
+            mode="r",
         )
-        raise StatsScaleError(f"The formula {fault}. Pass a raw one, such as 'y ~ x1 * x2'.")
-    units = Units(standard=dict.fromkeys(keys, Constants.of()), reach="variables")
-
-    def is_input(factor: Factor) -> bool:
-        return factor in target.forms and not atoms(target.forms[factor]).keys().isdisjoint(keys)
-
-    terms: dict[str, list[list[str]]] = {"inputs": [], "product": []}
-    for term in design.terms:
-        inputs = [factor for factor in term.factors if is_input(factor)]
-        terms["inputs"].append(
-            [units.code(target.forms[f], f.code) if f in inputs else f.code for f in term.factors]
-        )
-        whole = f"scale({':'.join(factor.code for factor in inputs)})"
-        terms["product"].append(
-            [whole if f in inputs else f.code for f in term.factors if f not in inputs[1:]]
-        )
-    return terms
+        for rows in row_blocks(len(matrices[0]), 8 * matrices[0].shape[1], 4 * matrices[0].shape[1])
+    ]
+    return np.linalg.qr(np.vstack(blocks), mode="r")
 
 
-def _inflation(fit: Results) -> Any:
-    exog, at = fit.model.exog, fit.model.data.const_idx
-    columns = exog - exog.mean(axis=0) if at is not None else exog
+def _in_raw_order(design: Design, terms: list[tuple[Any, ...]]) -> Array:
+    by_name = {frozenset(f.name for f in term.factors): term for term in design.terms}
+    blocks = (
+        block for factors in terms for block in by_name[frozenset(f.name for f in factors)].blocks
+    )
+    return np.concatenate([design.columns[block].ravel(order="F") for block in blocks])
+
+
+def _unit_columns(triangle: Array, centred: bool) -> Array:
+    """Give columns with the design's correlations or cosines, and NaN for one that has none."""
+    columns = triangle[int(centred) :, 1:]  # the first row holds the means
     lengths = np.linalg.norm(columns, axis=0)
-    varies = lengths > 0
-    _, singular, rotation = np.linalg.svd(
-        np.linalg.qr(columns[:, varies] / lengths[varies], mode="r")
+    return columns / np.where(
+        lengths > 1e-13 * np.linalg.norm(triangle[:, 1:], axis=0), lengths, np.nan
     )
-    inflation = np.full(len(lengths), np.nan)
-    inflation[varies] = ((rotation[: len(singular)].T / np.maximum(singular, 1e-16)) ** 2).sum(
-        axis=1
-    )
+
+
+def _variance_inflation(columns: Array) -> Array:
+    varies = ~np.isnan(columns[0])
+    _, singular, rotation = np.linalg.svd(columns[:, varies], full_matrices=False)
+    inflation = np.full(len(varies), np.nan)
+    inflation[varies] = ((rotation.T / np.maximum(singular, 1e-16)) ** 2).sum(axis=1)
     return inflation

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import patsy
 import scipy.stats
-from statsmodels.base.model import LikelihoodModelResults
-from statsmodels.regression.linear_model import GLS, WLS
 
 from statsscale._algebra.elimination import Reduced, reduce_rows
+from statsscale._conversion.estimates import without_trimmed
 from statsscale._errors import StatsScaleError
-from statsscale._fits.families import main_positions
-from statsscale._fits.inference import Inference, linear_constraints, residual_df
-from statsscale._fits.names import flat_names
+from statsscale._families import nearest_family
+from statsscale._fits.constraints import flat_names, linear_constraints, require_errors
+from statsscale._fits.estimability import is_estimable
+from statsscale._fits.fit import estimates_of
+from statsscale._fits.origin import origin_of
 from statsscale._fits.snapshot import snapshot, unwrap
 from statsscale._questions.restricted import combination, fit_restricted
 from statsscale._tables import Summary, Tables
@@ -62,8 +63,9 @@ class HypothesisTest(Tables):
     Attributes
     ----------
     fvalue, pvalue, df_num, df_denom
-        The Wald statistic over `df_num`, with the fit's own covariance, against the F
-        distribution. For least squares with the usual covariance, this is the exact F test.
+        The Wald statistic over `df_num`, with the fit's own covariance. Where the fit's table uses
+        t, it is referred to F, which is exact for least squares with the usual covariance. Where
+        the table uses z, `df_denom` is infinite, and the test is that of χ² on `df_num`.
     constraints : list of str
         The `df_num` independent constraints.
     params : Series
@@ -71,81 +73,81 @@ class HypothesisTest(Tables):
     """
 
     def __init__(self, results: Results, hypotheses: Any) -> None:
-        if not isinstance(results, LikelihoodModelResults):
-            raise StatsScaleError(
-                "This fit has no covariance to test with. Use an unpenalised fit."
-            )
-        names = flat_names(results)
+        origin = origin_of(results)
+        self._results = results = results if origin else snapshot(results)
+        self._origin = origin if origin and origin.is_unchanged else None
+        self._shown = shown = estimates_of(results)
+        names = flat_names(shown.names)
         self._readable = reduce_rows(_read(hypotheses, names), readable=True)
-        self._is_converted = isinstance(results, Inference) and results._is_as_converted()
-        if self._is_converted:
-            rows = results._constraints_as_fitted(*self._readable[:2])
-            fitted, cov = results._source, results._fitted_cov
-        else:
-            rows = np.column_stack(self._readable[:2]), None
-            fitted = results = results if isinstance(results, Inference) else snapshot(results)
-            cov = np.asarray(fitted.cov_params())
-        self._results, self._rows = results, rows
-        stable = reduce_rows(*rows)
+        require_errors(self._readable.matrix, shown.covariance("to test with"), names)
+
+        # The test is computed on the side that was fitted, where the covariance is well scaled.
+        source, fitted = results, shown
+        self._rows: tuple[Array, Any] = np.column_stack(self._readable[:2]), None
+        if self._origin:
+            source, fitted = self._origin.source, estimates_of(self._origin.source)
+            self._rows = self._origin.conversion.constraints_as_fitted(*self._readable[:2])
+        stable = reduce_rows(*self._rows)
         if not stable.kept:
             raise StatsScaleError("The hypotheses hold whatever the data. Constrain a coefficient.")
         self.constraints = [_equation(self._readable, i, names) for i in stable.kept]
-        _require_estimable(fitted, rows[0][stable.kept, :-1], self.constraints)
+        _require_estimable(source, self._rows[0][stable.kept, :-1], self.constraints)
 
-        estimates = fitted.params.ravel("F")
-        misses = stable.matrix @ estimates - stable.values
-        self.df_num, self.df_denom = len(misses), residual_df(results)
+        cov = without_trimmed(fitted.covariance("to test with"))
+        misses = stable.matrix @ fitted.values - stable.values
+        self.df_num, self.df_denom = len(misses), shown.df
         self.fvalue = float(misses @ _weighted(stable.matrix, cov, misses) / self.df_num)
+        fitted.combine(stable.matrix, self.constraints.__getitem__)  # refuses if digits are lost
         if np.isfinite(self.df_denom):
             self.pvalue = float(scipy.stats.f.sf(self.fvalue, self.df_num, self.df_denom))
         else:
             self.pvalue = float(scipy.stats.chi2.sf(self.fvalue * self.df_num, self.df_num))
 
-        self._is_least_squares = isinstance(fitted.model, GLS | WLS)
-        if self._is_least_squares and fitted.normalized_cov_params is not None:
-            cov = fitted.normalized_cov_params
-        step = np.nan_to_num(cov) @ stable.matrix.T @ _weighted(stable.matrix, cov, misses)
-        params = estimates - step
-        if self._is_converted:
-            params = results._conversion.params(params)
+        # The constrained estimates follow the likelihood's curvature, not a robust covariance.
+        cov = cov if fitted.model_cov is None else without_trimmed(fitted.model_cov)
+        params = fitted.values - cov @ stable.matrix.T @ _weighted(stable.matrix, cov, misses)
+        if self._origin:
+            params = self._origin.conversion.params(params)
         matrix, values, pivots, _ = self._readable
         params[pivots] = 0
         params[pivots] = values - matrix @ params  # so that they hold exactly
-        self.params = pd.Series(params, results.model.data.cov_names)
+        self.params = pd.Series(params, shown.names)
 
     @cached_property
     def reduced(self) -> Results | None:
         """The restricted model, fitted; None unless it is least squares with a coefficient left."""
-        results = self._results
-        if not self._is_least_squares:
+        model, origin = self._results.model, self._origin
+        if nearest_family(model).with_same_errors(model) is None:
             return None
-        conversion = results._conversion if self._is_converted else None
-        if conversion is None or not (conversion.implied or results.condition_number > 1e8):
-            return fit_restricted(results.model, self._readable, results.model.endog_names)
+        if origin is None or not (
+            origin.conversion.implied or self._results.condition_number > 1e8
+        ):
+            return fit_restricted(model, self._readable, model.endog_names, model.exog_names)
         # The raw columns would give another model, or none in floating point.
+        conversion, working = origin.conversion, origin.working().model
         units = np.append(np.ones(self._rows[0].shape[1] - 1), conversion.factor)
         constraints = reduce_rows(self._rows[0] * units, self._rows[1] * units, readable=True)
-        response = combination([1, -conversion.shift], [results.model.endog_names, ""])
-        return fit_restricted(results._working.model, constraints, response)
+        response = combination([1, -conversion.shift], [model.endog_names, ""])
+        names = working.exog_names
+        if conversion.main.basis is not None:
+            names = [f"fitted {j}" for j in range(len(names))]
+        return fit_restricted(working, constraints, response, names)
 
     def _tables(self) -> dict[str, pd.DataFrame | None]:
-        test = {
-            "F": self.fvalue,
-            "df_num": self.df_num,
-            "df_denom": self.df_denom,
-            "p": self.pvalue,
-        }
+        test = {"F": self.fvalue, "df_num": self.df_num, "df_denom": self.df_denom}
+        if not np.isfinite(self.df_denom):
+            test = {"chi2": self.fvalue * self.df_num, "df": self.df_num}
         numbers = range(1, self.df_num + 1)
         return {
             "Hypotheses": pd.DataFrame({"constraint": self.constraints}, numbers),
             f"Wald test, with the {getattr(self._results, 'cov_type', 'fitted')} covariance": (
-                pd.DataFrame(test, [""])
+                pd.DataFrame(test | {"p": self.pvalue}, [""])
             ),
         }
 
     def summary(self) -> Summary:
         """Tabulate the constraints, the test, and the estimates with and without them."""
-        both = {"fitted": self._results.params.ravel("F"), "constrained": self.params}
+        both = {"fitted": self._shown.values, "constrained": self.params}
         return Summary(self._tables() | {"Coefficients": pd.DataFrame(both)})
 
 
@@ -180,24 +182,22 @@ def _weighted(matrix: Array, cov: Array, misses: Array) -> Array:
         raise StatsScaleError(
             "The hypotheses cannot be tested: the fit gives some combination of them no variance, "
             "as when it is constrained or penalised, has too few clusters, or is badly scaled. "
-            "Test fewer, or fit with scale(...)."
+            "Test fewer, or use fit_scaled(model)."
         )
     return np.linalg.solve(scaled, misses / sizes) / sizes
 
 
 def _require_estimable(results: Results, matrix: Array, constraints: list[str]) -> None:
     """Refuse constraints that differ between coefficients that fit equally well."""
-    model = results.model
-    if model.exog is None or getattr(model, "rank", None) == model.exog.shape[1]:
+    model, family = results.model, nearest_family(results.model)
+    if np.ndim(getattr(model, family.matrices["main"], None)) != 2:
         return
-    triangle = np.linalg.qr(model.exog, mode="r")
-    _, singular, rotation = np.linalg.svd(triangle)
-    rank = getattr(model, "rank", None) or (singular > singular[0] * 1e-13).sum()
-    blocks = matrix[:, main_positions(results, model.exog.shape[1])]
-    leak = np.linalg.norm(blocks @ rotation[rank:].T, axis=(1, 2))
-    for i in np.flatnonzero(leak > 1e-8 * np.linalg.norm(matrix, axis=1)):
-        raise StatsScaleError(
-            f"The hypothesis {constraints[i]} is not estimable: the design's columns are "
-            "collinear, so the data do not determine it. Drop a redundant term, or fit with "
-            "scale(...) if they are only badly scaled."
-        )
+    for segment, at in family.layout(model).coefficients():
+        if segment.size != getattr(model, family.matrices["main"]).shape[1]:
+            return  # a class whose layout is not known
+        for i in np.flatnonzero(~is_estimable(model, matrix[:, at])):
+            raise StatsScaleError(
+                f"The hypothesis {constraints[i]} is not estimable: the design's columns are "
+                "collinear, so the data do not determine it. Drop a redundant term, or use "
+                "fit_scaled(model) if they are only badly scaled."
+            )

@@ -1,4 +1,4 @@
-"""The pictures. matplotlib is imported only when one is drawn."""
+"""The plots of slopes, predictions and coefficients."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -6,13 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from statsscale._conversion.estimates import critical_value
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._questions.slopes import Slope
-from statsscale._typing import Results
+from statsscale._fits.fit import Fit
+from statsscale._questions.coefficients import report
+from statsscale._questions.drawing import draw_lines, new_axes, percent, text
+from statsscale._questions.johnson_neyman import stretches
+from statsscale._questions.points import Points
+from statsscale._questions.slopes import Slope, by_outcome, predictor_for
+from statsscale._typing import Array, Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot_slopes(
@@ -22,8 +27,12 @@ def plot_slopes(
     at: Mapping[str, Any] | None = None,
     *,
     ax: "Axes | None" = None,
+    level: float = 0.95,
+    raw: bool = True,
 ) -> "Axes":
-    """Draw the slope in `variable` against a moderator, with its 95% band.
+    """Draw the slope in `variable` against a moderator, with its band.
+
+    The stretches that `johnson_neyman` finds, where the band excludes zero, are shaded.
 
     Parameters
     ----------
@@ -32,90 +41,216 @@ def plot_slopes(
     variable : str
         The variable whose slope is drawn.
     moderator : str, optional
-        What goes on the horizontal axis; by default the first numeric moderator.
+        What goes on the horizontal axis; by default the first continuous moderator.
     at : mapping, optional
         Values of moderators, as in `slopes`. By default `moderator` runs over its observed
-        range, other numeric moderators stand at their mean, and each level gets a line.
+        range, other continuous moderators stand at their mean, and each level gets a line.
     ax : matplotlib Axes, optional
         Where to draw.
+    level, raw
+        As in `slopes`.
 
     Returns
     -------
     matplotlib Axes
     """
-    import matplotlib.pyplot as plt
-
-    slope = Slope(results, variable)
-    if not slope.moderators:
-        raise StatsScaleError(
-            f"The slope in {variable!r} depends on no variable, so there is nothing to draw it "
-            "against. Use slopes(), or add an interaction."
-        )
-    observed = {n: slope.gradient.observed(n) for n in slope.moderators if n not in slope.levels}
-    numeric = {name: values for name, values in observed.items() if values.dtype.kind in "fiu"}
-    moderator = next(iter([*numeric, *slope.moderators])) if moderator is None else moderator
-    require_known([moderator], slope.moderators, "moderator")
-    values: dict[str, Any] = {name: column.mean() for name, column in numeric.items()}
-    if moderator in numeric:
-        values[moderator] = np.linspace(numeric[moderator].min(), numeric[moderator].max(), 101)
-    table = slope.table(slope.points(values | dict(at or {})))
-
-    ax = ax or plt.subplots()[1]
-    x = table.pop(f"{moderator} (at)" if f"{moderator} (at)" in table else moderator)
-    others = list(table.columns[:-5])
-    lines = table.groupby(others, sort=False, observed=True) if others else [((), table)]
-    levels = list(x.unique())
-    for i, (point, line) in enumerate(lines):
-        label = ", ".join(
-            f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
-            for name, value in zip(others, point, strict=True)
-        )
-        if moderator in numeric:
-            line = line.loc[x[line.index].sort_values().index]
-            [drawn] = ax.plot(x[line.index], line.slope, label=_text(label))
-            ax.fill_between(
-                x[line.index],
-                line.ci_lower,
-                line.ci_upper,
-                color=drawn.get_color(),
-                alpha=0.2,
-                lw=0,
-            )
-        else:
-            places = x[line.index].map(levels.index).to_numpy(float) + 0.3 * (
-                i - (len(lines) - 1) / 2
-            ) / len(lines)
-            ax.errorbar(places, line.slope, line.ci_upper - line.slope, fmt="o", label=_text(label))
-            ax.set_xticks(range(len(levels)), [_text(level) for level in levels])
-            ax.set_xlim(-0.5, len(levels) - 0.5)
+    slope = Slope(results, variable, level, raw)
+    moderator, given = slope.moderator(moderator), slope.points.read(at)
+    lines = slope.lines(moderator, given)
+    x, is_discrete = _axis(slope.points, moderator, given)
+    values = _with_intervals(
+        slope.estimate(slope.points.grid({moderator: x}, lines)), slope.fit, level, len(x)
+    )
+    ax, colours = draw_lines(ax, x, _for_each_outcome(slope.fit, lines), values, is_discrete)
     ax.axhline(0, color="grey", linewidth=0.8)
-    ax.set(xlabel=_text(moderator), ylabel=_text(f"Slope in {variable}, with 95% interval"))
-    if others:
-        ax.legend(frameon=False)
+
+    if not is_discrete:
+        found = [
+            line for each in stretches(slope, moderator, lines, x.min(), x.max()) for line in each
+        ]
+        height = 1 if len(found) == 1 else min(0.025, 0.2 / len(found))
+        if len(found) > 1:  # a strip for each line, below them all
+            low, high = ax.get_ylim()
+            ax.set_ylim(high - (high - low) / (1 - height * len(found)), high)
+        for i, ((cuts, signs), colour) in enumerate(zip(found, colours, strict=True)):
+            for j in (j for j, sign in enumerate(signs) if abs(sign) == 1):
+                alpha = 0.1 if len(found) == 1 else 0.6
+                ax.axvspan(
+                    *cuts[j : j + 2], i * height, (i + 1) * height, color=colour, alpha=alpha, lw=0
+                )
+        if any(abs(sign) == 1 for _, signs in found for sign in signs):
+            where = "Shaded" if len(found) == 1 else "Strips"
+            ax.set_title(f"{where}: the interval excludes zero", loc="left", fontsize="medium")
+    what = f"Slope in {variable}" + ("" if raw else ", in the results' units")
+    if slope.is_factor:
+        what = f"Difference from {variable} = {slope.points.reference(slope.variable)}"
+        levels = lines[slope.variable].unique()
+        what = (
+            f"Difference of {variable} = {levels[0]} from {slope.points.reference(slope.variable)}"
+            if len(levels) == 1
+            else what
+        )
+    ax.set_ylabel(
+        text(f"{what}, with {percent(level)} interval\n({_predictor_name(slope.fit)})", 48)
+    )
     return ax
 
 
-def plot_correlations(correlations: pd.DataFrame, condition_numbers: pd.Series) -> "Figure":
-    import matplotlib.pyplot as plt
+def plot_predictions(
+    results: Results,
+    variable: str,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    ax: "Axes | None" = None,
+    *,
+    level: float = 0.95,
+) -> "Axes":
+    """Draw the predicted response against a raw variable, with confidence bands.
 
-    names, size = [_text(name) for name in correlations.index], len(correlations)
-    side = min(2.6 + 0.25 * size, 6)
-    figure, axes = plt.subplots(
-        1, 3, figsize=(3 * side + 1.5, side + 0.6), sharey=True, layout="constrained"
+    Parameters
+    ----------
+    results : statsmodels results
+        Any fit that `slopes` takes. Where its family has no single predicted response, the linear
+        predictor is drawn.
+    variable : str
+        What goes on the horizontal axis, over its observed range.
+    by : str, optional
+        A variable with a line for each of its levels, or for its mean and one SD either side.
+    at : mapping, optional
+        A value or a list of values for any variable. Others stand at their mean or their
+        reference level. Offsets are 0, and exposure is 1.
+    ax : matplotlib Axes, optional
+        Where to draw.
+    level : float, default 0.95
+        The confidence level.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    fit, variable = Fit(results), str(variable)
+    predictor = predictor_for(fit, variable, whole=True)
+    points = Points(predictor)
+    given, others = points.read(at), [name for name in points.variables if name != variable]
+    require_known([] if by is None else [str(by)], others, "by")
+    usual = {
+        n: points.low_to_high(n) if n == str(by) else [points.typical(n)]
+        for n in others
+        if n not in given
+    }
+    lines = points.grid(
+        usual | {name: values for name, values in given.items() if name != variable}
     )
-    for ax, (way, condition) in zip(axes, condition_numbers.items(), strict=True):
-        table = correlations[way].to_numpy()
-        image = ax.imshow(table, cmap="RdBu_r", vmin=-1, vmax=1)
-        ax.set_title(f"{way}\ncondition number {condition:.3g}")
-        ax.set_xticks(range(size), names, rotation=45, ha="right")
-        ax.set_yticks(range(size), names)
-        for (i, j), value in np.ndenumerate(table if size <= 8 else []):
-            colour = "white" if abs(value) > 0.6 else "black"
-            ax.text(j, i, f"{round(value, 2) + 0:.2f}", ha="center", va="center", color=colour)
-    figure.colorbar(image, ax=axes, label="Correlation between columns", shrink=0.8)
-    return figure
+    x, is_discrete = _axis(points, variable, given)
+
+    columns, has_level = (
+        predictor.columns(points.grid({variable: x}, lines)),
+        fit.family.has_level(),
+    )
+    if not has_level:
+        columns -= predictor.columns(
+            points.grid({n: [points.typical(n)] for n in points.variables})
+        )
+    values = _with_intervals(
+        predictor.estimate(columns, "a prediction", has_level), fit, level, len(x)
+    )
+    what = f"Linear predictor ({_predictor_name(fit).removeprefix('linear predictor of ')})"
+    if not has_level:
+        what += ", relative to the means and reference levels"
+    elif (link := fit.family.mean_link(fit.model)) is not None:
+        with np.errstate(all="ignore"):
+            values = link.inverse(values)
+        values[..., 1:] = np.sort(values[..., 1:])
+        what = f"Predicted {_response_name(fit)}"
+    ax, _ = draw_lines(ax, x, _for_each_outcome(fit, lines), values, is_discrete)
+    ax.set_ylabel(text(f"{what}, with {percent(level)} interval", 48))
+    return ax
 
 
-def _text(label: object) -> str:
-    """Keep matplotlib from reading a name as mathematics."""
-    return str(label).replace("$", r"\$")
+def plot_coefficients(
+    results: Results,
+    ax: "Axes | None" = None,
+    *,
+    level: float = 0.95,
+    exponentiate: bool = False,
+    moments: str | None = None,
+    **options: Any,
+) -> "Axes":
+    """Draw the standardized coefficients and their intervals, without the intercept.
+
+    Parameters
+    ----------
+    results : statsmodels results
+        Any fit that `coefficients` takes.
+    ax : matplotlib Axes, optional
+        Where to draw.
+    level, exponentiate, moments, **options
+        As in `coefficients`. Ratios go on a log axis.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    from matplotlib import ticker
+
+    table, is_slope = report(Fit(results), level, exponentiate, moments, options)
+    table = table[is_slope & table["beta"].notna()]
+    if not len(table):
+        raise StatsScaleError("This fit has no coefficient but its intercept. Add a predictor.")
+    names = [text(": ".join(map(str, n)) if isinstance(n, tuple) else n, 45) for n in table.index]
+    tallest = max(name.count("\n") + 1 for name in names)
+    widest = max(len(line) for name in names for line in name.split("\n"))
+    ax = ax or new_axes(5.2 + 0.08 * widest, 1.3 + len(names) * (0.1 + 0.17 * tallest))
+    margins = abs(table[["beta_lower", "beta_upper"]].to_numpy().T - table["beta"].to_numpy())
+    ax.errorbar(table["beta"].to_numpy(), np.arange(len(table)), xerr=margins, fmt="o")
+    ax.axvline(1 if exponentiate else 0, color="grey", linewidth=0.8)
+    ax.set_yticks(range(len(table)), names)
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    if exponentiate:
+        ax.set_xscale("log")
+        decades = np.ptp(np.log10(ax.get_xlim()))
+        locator = (
+            ticker.MaxNLocator(6)
+            if decades < 0.7
+            else ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
+        )
+        ax.xaxis.set(
+            major_locator=locator,
+            major_formatter=ticker.StrMethodFormatter("{x:g}"),
+            minor_locator=ticker.NullLocator(),
+        )
+    what = "Ratio per standard unit" if exponentiate else "Standardized coefficient"
+    ax.set_xlabel(f"{what}, with {percent(level)} interval")
+    return ax
+
+
+def _axis(points: Points, name: str, given: Mapping[str, Any]) -> tuple[pd.Series, bool]:
+    """Give the values along the horizontal axis, and whether they are separate ones."""
+    if (choices := points.choices(name)) is not None:
+        return pd.Series(list(given.get(name, choices)), name=name), True
+    values = (
+        points.grid({name: given[name]})[name].sort_values()
+        if name in given
+        else np.linspace(*points.ends(name), 101)
+    )
+    return pd.Series(np.asarray(values, float), name=name), len(values) == 1
+
+
+def _with_intervals(found: list[tuple[Array, Array]], fit: Fit, level: float, length: int) -> Array:
+    margins = critical_value(level, fit.estimates.df) * np.array([0, -1, 1])
+    return np.concatenate([v[:, None] + e[:, None] * margins for v, e in found]).reshape(
+        -1, length, 3
+    )
+
+
+def _for_each_outcome(fit: Fit, lines: pd.DataFrame) -> pd.DataFrame:
+    return by_outcome(fit, [lines] * len(fit.layout.coefficients()))
+
+
+def _response_name(fit: Fit) -> Any:
+    response, name = fit.conversion(fit.raw_recipe).response, fit.model.endog_names
+    return response.design.names[0] if response else name[0] if isinstance(name, list) else name
+
+
+def _predictor_name(fit: Fit) -> str:
+    return fit.family.predictor_name(fit.model).format(_response_name(fit))

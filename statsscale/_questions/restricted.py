@@ -4,13 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from statsmodels.regression.linear_model import GLS, OLS
+from statsmodels.regression.linear_model import OLS
 
 from statsscale._algebra.elimination import Reduced
 from statsscale._errors import StatsScaleError
-from statsscale._fits.copies import plain_class
-from statsscale._gls.replicates import ReplicatesGLS
-from statsscale._gls.structure import as_subclass
+from statsscale._families import nearest_family
 from statsscale._typing import Model, Results
 
 
@@ -25,10 +23,12 @@ def combination(weights: Iterable[float], names: Iterable[object]) -> str:
     return text[3:] if text.startswith(" +") else "-" + text[3:]
 
 
-def fit_restricted(model: Model, constraints: Reduced, response: str) -> Results | None:
+def fit_restricted(
+    model: Model, constraints: Reduced, response: str, names: list
+) -> Results | None:
     """Substitute each constraint for its pivot's coefficient, and fit with the same errors."""
     matrix, values, pivots, _ = constraints
-    names, rows = model.exog_names, model.data.row_labels
+    rows = model.data.row_labels
     free = np.setdiff1d(np.arange(len(names)), pivots)
     if not len(free):
         return None
@@ -42,11 +42,4 @@ def fit_restricted(model: Model, constraints: Reduced, response: str) -> Results
         pd.Series(model.endog - model.exog[:, pivots] @ values, rows, name=response),
         pd.DataFrame(model.exog @ basis, rows, columns),
     )
-    kind = plain_class(model)
-    restricted = as_subclass(plain, GLS if kind is ReplicatesGLS else kind)
-    for name in ("weights", "sigma", "cholsigmainv", "rho", "order"):
-        if hasattr(model, name):
-            setattr(restricted, name, getattr(model, name))
-    restricted._init_keys = [n for n in model._init_keys if n in ("weights", "sigma")]
-    restricted.initialize()
-    return restricted.fit()
+    return nearest_family(model).with_same_errors(model)(plain).fit()

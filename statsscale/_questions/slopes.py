@@ -1,51 +1,54 @@
-"""`slopes`: the slope in one raw variable, at raw values of the others."""
+"""`slopes`: the slope in one variable, at raw values of the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.stats
-from statsmodels.base.model import LikelihoodModelResults
 
-from statsscale._algebra.target import grouping
+from statsscale._conversion.estimates import table
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.convert import Fit
-from statsscale._fits.families import main_positions
-from statsscale._fits.inference import residual_df
-from statsscale._fits.recipe import Recipe
-from statsscale._questions.gradient import Gradient
-from statsscale._syntax.expression import variables_in
-from statsscale._typing import Results
+from statsscale._fits.fit import Fit
+from statsscale._questions.points import Points
+from statsscale._questions.predictor import Predictor, refusal
+from statsscale._questions.units_of import unit_of
+from statsscale._typing import Array, Results
 
-_STATISTICS = ["slope", "se", "pvalue", "ci_lower", "ci_upper"]
+STATISTICS = ["slope", "se", "pvalue", "ci_lower", "ci_upper"]
 
 
 def slopes(
-    results: Results, variable: str, at: Mapping[str, Any] | pd.DataFrame | None = None
+    results: Results,
+    variable: str,
+    at: Mapping[str, Any] | pd.DataFrame | None = None,
+    *,
+    level: float = 0.95,
+    raw: bool = True,
 ) -> pd.DataFrame:
     """Give the slope of the linear predictor in one variable, at values of its moderators.
-
-    Everything is in raw units, whether the fit is scaled, converted or raw.
 
     Parameters
     ----------
     results : statsmodels results
-        Any fit that `unscale` covers, scaled or not.
+        Any fit that `unscale` covers: raw, scaled or converted.
     variable : str
-        A numeric variable of the formula.
+        A variable of the formula. For a factor or a Boolean, the slope is each level's
+        difference from the reference level.
     at : mapping or DataFrame, optional
         A value or a list of values for each moderator, of which all combinations are taken; or
         a frame with a row for each point. Numeric moderators that it does not name stand at
-        their mean and one SD either side, and factors at each level.
+        their mean and one SD either side, and factors at each level. Points are in raw units.
+    level : float, default 0.95
+        The confidence level.
+    raw : bool, default True
+        If False, the slope is in the units of `results`, such as SDs per SD.
 
     Returns
     -------
     DataFrame
-        A row for each point: the moderators, ``slope``, ``se``, ``pvalue``, and the 95%
-        interval ``ci_lower`` to ``ci_upper``.
+        A row for each point: the moderators, ``slope``, ``se``, ``pvalue``, and the interval
+        ``ci_lower`` to ``ci_upper``. A slope that the data do not determine is NaN.
 
     Examples
     --------
@@ -59,107 +62,123 @@ def slopes(
     0  1    2.0
     1  3    6.0
     """
-    slope = Slope(results, variable)
-    return slope.table(slope.points(at))
+    slope = Slope(results, variable, level, raw)
+    return slope.table(slope.default_points(at))
 
 
 class Slope:
     """The slope in one variable: what moderates it, and its table at any points."""
 
-    def __init__(self, results: Results, variable: str) -> None:
-        self.fit = fit = Fit(results)
-        if not isinstance(fit.source, LikelihoodModelResults):
-            raise StatsScaleError("This fit has no covariance for a slope. Use an unpenalised fit.")
-        self.conversion = fit.conversion(Recipe(fit.given))
-        self.variable = str(variable)
-        self.gradient = Gradient(fit.model, self.conversion.main.steps[0].target, self.variable)
+    def __init__(
+        self, results: Results, variable: str, level: float = 0.95, raw: bool = True
+    ) -> None:
+        self.fit, self.variable, self.level = Fit(results), str(variable), level
+        self.predictor = predictor_for(self.fit, self.variable, whole=False)
+        self.points = Points(self.predictor)
+        self.is_factor = self.variable in self.points.levels
+        for factor in self.predictor.factors:
+            if (
+                self.variable in factor.variables
+                and factor.levels is not None
+                and not self.is_factor
+            ):
+                raise refusal(factor.name, f"{self.variable} is categorical there")
+        self.unit = 1.0
+        if not raw:
+            response = self.fit.passed.factor if self.fit.passed else 1
+            self.unit = response / self.predictor.conversion.factor
+            self.unit *= 1 if self.is_factor else unit_of(self.fit, self.variable)
 
     @cached_property
     def moderators(self) -> list[str]:
-        gradient = self.gradient
-        columns = gradient.target.engine.dtypes or ()
-        plain = {gradient.atoms[key].label for key in gradient.atoms.keys() - set(gradient.opaque)}
-        names = (name for factor in gradient.factors for name in factor.variables)
-        found = dict.fromkeys(n for n in names if n in plain or n in self.levels or n in columns)
-        return [name for name in found if name != self.variable or not gradient.is_linear]
+        """The variables that the slope depends on; along a curve, the variable itself."""
+        is_curved = not (self.is_factor or self.predictor.is_linear_in(self.variable))
+        return [name for name in self.points.variables if name != self.variable or is_curved]
 
     @cached_property
-    def levels(self) -> dict[Any, Sequence[Any]]:
-        """The levels of each variable that is used as a factor, or holds Booleans."""
-        gradient = self.gradient
-        coded = {grouping(f)[0]: f.levels for f in gradient.factors if f.levels is not None}
-        is_boolean = gradient.target.engine.is_boolean
-        flags = {
-            atom.label: (False, True) for atom in gradient.atoms.values() if is_boolean(atom.core)
+    def compared(self) -> dict[str, list[Any]]:
+        """For a factor, the levels to set against its reference."""
+        if not self.is_factor:
+            return {}
+        reference = self.points.reference(self.variable)
+        return {
+            self.variable: [each for each in self.points.levels[self.variable] if each != reference]
         }
-        return {**flags, **coded}
 
-    def default_values(self, name: str) -> Sequence[Any]:
-        if name in self.levels:
-            return self.levels[name]
-        observed = self.gradient.observed(name)
-        if observed.dtype.kind not in "fiu":
-            return sorted(observed.unique())
-        values = observed.mean() + observed.std() * np.array([-1, 0, 1])
-        opaque = (self.gradient.atoms[key].core for key in self.gradient.opaque)
-        if any(name in variables_in(node) for node in opaque):  # which may be undefined outside
-            values = values[(observed.min() <= values) & (values <= observed.max())]
-        return values.tolist()
-
-    def points(self, at: Mapping[str, Any] | pd.DataFrame | None) -> pd.DataFrame:
-        if not isinstance(at, Mapping | pd.DataFrame | pd.Series | None):
-            raise StatsScaleError(
-                f"at={at!r} names no variable. Pass a dict, such as {{'x': [1, 2]}}."
-            )
-        known = [
-            name for factor in self.conversion.main.source.factors for name in factor.variables
-        ]
+    def default_points(self, at: Any) -> pd.DataFrame:
+        start, values = None, {}
         if isinstance(at, pd.DataFrame):
-            points = at.rename(columns=str).reset_index(drop=True)
-            points = points[[name for name in points if name in known] or list(points)]
+            start = at.rename(columns=str)
+            start = start[[name for name in start if name in self.points.known] or list(start)]
+            require_known(start.columns, self.points.known, "at")
         else:
-            values = {
-                str(n): v if np.ndim(v) else [v] for n, v in ({} if at is None else at).items()
-            }
-            points = pd.DataFrame(list(product(*values.values())), columns=list(values))
-        require_known(points.columns, known, "at")
-        for name in self.moderators:
-            if name not in points:
-                points = points.merge(pd.DataFrame({name: self.default_values(name)}), how="cross")
-            elif name in self.levels:
-                require_known(points[name], self.levels[name], f"at[{name!r}]")
-            elif points[name].isna().any() or (
-                points[name].dtype.kind not in "fiub"
-                and self.gradient.observed(name).dtype.kind in "fiu"
-            ):
-                raise StatsScaleError(
-                    f"at[{name!r}] holds other values than numbers. Pass numbers."
-                )
-        if not len(points):
-            raise StatsScaleError(
-                "at holds no values. Pass at least one for each variable it names."
-            )
-        return points
+            values = self.points.read(at)
+        missing = [
+            n
+            for n in (*self.compared, *self.moderators)
+            if n not in (values if start is None else start)
+        ]
+        values |= {
+            name: self.compared.get(name) or self.points.low_to_high(name) for name in missing
+        }
+        return self.points.grid(values, start)
+
+    def estimate(self, points: pd.DataFrame) -> list[tuple[Array, Array]]:
+        """Give the slopes and their standard errors, for each outcome."""
+        if self.is_factor:
+            at_reference = points.assign(**{self.variable: self.points.reference(self.variable)})
+            columns = self.predictor.columns(points) - self.predictor.columns(at_reference)
+        else:
+            columns = self.predictor.columns(points, along=self.variable)
+        return self.predictor.estimate(columns * self.unit, f"the slope in {self.variable}")
 
     def table(self, points: pd.DataFrame) -> pd.DataFrame:
-        source, main = self.fit.source, self.conversion.main
-        gradient = self.gradient.at(points)[:, main.padded :] * self.conversion.factor
-        used = np.flatnonzero(gradient.any(axis=0))
-        gradient, params, cov = gradient[:, used], source.params.ravel("F"), source.cov_params()
-        df = residual_df(source) if source.use_t else np.inf
-        distribution = scipy.stats.t(df) if np.isfinite(df) else scipy.stats.norm()
-        labels = points.rename(columns={name: f"{name} (at)" for name in _STATISTICS})
+        labels = points.rename(columns={name: f"{name} (at)" for name in STATISTICS})
+        tables = [
+            table(*each, self.fit.estimates.df, self.level).rename(columns={"b": "slope"})[
+                STATISTICS
+            ]
+            for each in self.estimate(points)
+        ]
+        return by_outcome(self.fit, [pd.concat([labels, each], axis=1) for each in tables])
 
-        tables = []
-        for at in main_positions(source, len(main.source.names))[:, used]:
-            slope = gradient @ params[at]
-            se = np.sqrt(((gradient @ cov[np.ix_(at, at)]) * gradient).sum(axis=1))
-            with np.errstate(all="ignore"):
-                pvalue = 2 * distribution.sf(abs(slope / se))
-            reach = distribution.ppf(0.975) * se
-            statistics = [slope, se, pvalue, slope - reach, slope + reach]
-            tables.append(labels.assign(**dict(zip(_STATISTICS, statistics, strict=True))))
-        if source.params.ndim == 1:
-            return tables[0]
-        outcomes = source.model.data.cov_names.get_level_values(0).unique()
-        return pd.concat(tables, keys=outcomes).reset_index(level=0).reset_index(drop=True)
+    def moderator(self, name: str | None) -> str:
+        """Check the moderator that was asked for, or pick the first continuous one."""
+        if not self.moderators:
+            raise StatsScaleError(
+                f"The slope in {self.variable!r} depends on no variable, so it has no moderator. "
+                "Use slopes(), or add an interaction."
+            )
+        if name is None:
+            return next(
+                (n for n in self.moderators if self.points.choices(n) is None), self.moderators[0]
+            )
+        require_known([str(name)], self.moderators, "moderator")
+        return str(name)
+
+    def lines(self, moderator: str, at: Mapping[str, Any]) -> pd.DataFrame:
+        """Combine the other moderators: those in `at`, each level, and continuous ones' means."""
+        points, others = self.points, [n for n in self.moderators if n != moderator]
+        usual = {n: points.choices(n) or [points.typical(n)] for n in others if n not in at}
+        return points.grid(self.compared | usual | {n: v for n, v in at.items() if n != moderator})
+
+
+def predictor_for(fit: Fit, variable: str, whole: bool) -> Predictor:
+    """Check that a question about `variable` has an answer; `whole` takes in all the terms."""
+    fit.estimates.covariance("for an interval")
+    if variable in fit.family.unconverted_variables(fit.model):
+        raise refusal(f"the smooth term in {variable}", "it is no part of the formula")
+    require_known(
+        [variable], (n for f in fit.designs["main"].factors for n in f.variables), "variable"
+    )
+    return Predictor(fit, None if whole else variable)
+
+
+def by_outcome(fit: Fit, tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Stack a table for each outcome, with a first column that names it if there are several."""
+    if (outcomes := fit.family.outcomes(fit.model)) is None:
+        return tables[0]
+    stacked = pd.concat(tables, ignore_index=True)
+    name = f"{outcomes.name} (outcome)" if outcomes.name in stacked else outcomes.name or "outcome"
+    stacked.insert(0, name, np.repeat(outcomes, list(map(len, tables))))
+    return stacked

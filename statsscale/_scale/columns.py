@@ -1,12 +1,13 @@
 """Reading numbers out of whatever container they come in, and putting them back."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from statsscale._algebra.design import Constants
 from statsscale._errors import StatsScaleError
 from statsscale._typing import Array
 
@@ -58,6 +59,43 @@ def like(x: Any, values: Array) -> Any:
     if isinstance(x, pd.Series):
         return pd.Series(values[:, 0], index=x.index, name=x.name, copy=False)
     return values.reshape(np.shape(x))
+
+
+def as_pandas(frame: Any) -> pd.DataFrame:
+    """View whatever statsmodels takes for data as a pandas frame."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    if hasattr(frame, "to_pandas"):
+        return frame.to_pandas()
+    return pd.DataFrame(
+        {name: np.atleast_1d(v) if np.isscalar(v) else v for name, v in dict(frame).items()}
+    )
+
+
+def by_name(option: Any) -> dict[str, Any] | None:
+    """Return an option that is given by variable as a dict, and None for any other."""
+    if isinstance(option, Mapping | pd.Series):
+        return {str(name): value for name, value in option.items()}
+    return None
+
+
+def with_units(frame: Any, prescaled: Mapping[str, Constants], raw: bool) -> pd.DataFrame:
+    """Turn the columns named in `prescaled` from scaled to `raw`, or back."""
+    frame = as_pandas(frame).copy(deep=False)
+    for label in frame.columns:
+        if (constants := prescaled.get(str(label))) is not None:
+            values, (center, scale) = read_columns(frame[label]).values[:, 0], constants.at(0)
+            values = values.astype(float)
+            frame[label] = center + scale * values if raw else (values - center) / scale
+    return frame
+
+
+def complete_rows(x: Any) -> Any:
+    """Return `x` if nothing in it is missing, and otherwise its complete rows as floats."""
+    if not np.asarray(pd.isna(x)).any():
+        return x
+    values = read_columns(x).values.astype(float)
+    return values[~np.isnan(values).any(axis=1)].reshape(-1, *np.shape(x)[1:])
 
 
 def _numbers(x: Any, name: Hashable, term: str | None) -> Array:

@@ -10,11 +10,11 @@ import pandas as pd
 
 from statsscale._algebra.design import Constants
 from statsscale._scale.columns import Columns
-from statsscale._scale.moments import Moments, Weights, median, moments, row_blocks
+from statsscale._scale.moments import Moments, Weights, moments, quantile, row_blocks
 from statsscale._typing import Array
 
 _MAD_TO_SD = 1.4826
-_NAMED = {"center": ("median",), "scale": ("sd", "2sd", "mad")}
+_NAMED = {"center": ("median",), "scale": ("sd", "2sd", "mad", "iqr")}
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,10 @@ class Options:
             float(ddof),
         )
 
-    def uses(self, *statistics: str) -> bool:
-        return any(isinstance(o, str) and o in statistics for o in (self.center, self.scale))
+    @property
+    def uses_quantiles(self) -> bool:
+        options = (self.center, self.scale)
+        return any(isinstance(each, str) and each in ("median", "mad", "iqr") for each in options)
 
     @property
     def is_fixed(self) -> bool:
@@ -58,17 +60,23 @@ def _read_option(columns: Columns, option: str, value: Any, on: str, off: float)
             f"the Series given as {option} has no entry for it",
             "Label it by column, or pass an array",
         )
-    numbers = np.asarray(value)
-    lowest = 0 if option == "scale" else -np.inf
+    named = ", ".join(map(repr, _NAMED[option]))
+    return read_numbers(columns, option, value, f"True, False, {named} or ")
+
+
+def read_numbers(columns: Columns, option: str, value: Any, other_choices: str = "") -> Array:
+    """Check the numbers given as `option`, "center" or "scale", and return one for each column."""
+    numbers, width = np.asarray(value), len(columns.names)
+    lowest, wanted = (0, "a positive number") if option == "scale" else (-np.inf, "a finite number")
     if not (
         numbers.dtype.kind in "fiu"
         and numbers.shape in ((), (1,), (width,))
         and ((numbers > lowest) & (numbers < np.inf)).all()
     ):
-        number = "a positive number" if option == "scale" else "a number"
-        named = ", ".join(map(repr, _NAMED[option]))
-        fix = f"Pass True, False, {named} or {number} (one for all columns, or one for each)"
-        columns.refuse(True, f"{option}={value!r} is not valid", fix)
+        each = " (one for all columns, or one for each)" * (width > 1)
+        columns.refuse(
+            True, f"{option}={value!r} is not valid", f"Pass {other_choices}{wanted}{each}"
+        )
     return np.full(width, numbers, dtype=float)
 
 
@@ -86,7 +94,7 @@ def learn(
     columns.refuse(
         ~np.isfinite(seen.spread), "it holds infinite values", "Drop them, or set them to NaN"
     )
-    middle = median(x, weights) if options.uses("median", "mad") else seen.mean
+    middle = quantile(x, 0.5, weights) if options.uses_quantiles else seen.mean
     off_center: Array | float = 0.0
     if not (isinstance(center, str) and center == "mean"):
         center = middle if isinstance(center, str) else center
@@ -96,9 +104,9 @@ def learn(
     if not isinstance(scale, str):
         return Constants(center, scale)
 
-    kept = 1 - options.ddof * seen.weight_squares / seen.weight**2
+    kept = seen.unbiased_share(options.ddof)
     columns.refuse(
-        (kept < 1e-12) & (scale != "mad"),
+        (kept < 1e-12) & (scale not in ("mad", "iqr")),
         f"it has too few values for a spread with ddof={options.ddof:g}",
         "Add rows, or pass a number as scale",
     )
@@ -109,9 +117,13 @@ def learn(
         "Drop it from the model, or pass scale=False",
     )
     if scale == "mad":
-        mad = median(abs(x - middle), weights)
+        mad = quantile(abs(x - middle), 0.5, weights)
         columns.refuse(mad == 0, "over half its values are equal, so its MAD is 0", "Use the SD")
         return Constants(center, _MAD_TO_SD * mad)
+    if scale == "iqr":
+        iqr = quantile(x, 0.75, weights) - quantile(x, 0.25, weights)
+        columns.refuse(iqr == 0, "its two quartiles are equal, so its IQR is 0", "Use the SD")
+        return Constants(center, iqr)
     return Constants(center, spread / np.sqrt(kept) * (2 if scale == "2sd" else 1))
 
 

@@ -1,4 +1,4 @@
-"""Means, spreads and medians of the columns of a matrix, skipping missing values.
+"""Means, spreads and quantiles of the columns of a matrix, skipping missing values.
 
 The sums run over blocks that stay in the cache, and are taken about a typical value of each
 column, so that one pass is accurate even where the mean dwarfs the spread.
@@ -6,6 +6,7 @@ column, so that one pass is accurate even where the mean dwarfs the spread.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,16 +18,24 @@ _RUN = 8192
 
 @dataclass(frozen=True)
 class Weights:
-    """Each row's share of the sums, and that share's square summed over the row's repeats."""
+    """For each row: its share of the sums, that share's square, and its number of observations.
+
+    The first two are summed over the row's observations.
+    """
 
     total: Array
     squares: Array
+    counts: Array
 
     @classmethod
-    def of(cls, precision: Array | float = 1.0, frequency: Array | float = 1.0) -> "Weights":
-        relative = precision / np.max(precision)
-        total = np.asarray(relative * frequency, dtype=float)
-        return cls(total, total * relative)
+    def of(cls, precision: Any = None, *frequencies: Any) -> "Weights | None":
+        """Combine precision weights with frequencies, each of which may be None."""
+        arrays = [np.asarray(1 if w is None else w, dtype=float) for w in (precision, *frequencies)]
+        if all((each == 1).all() for each in arrays):
+            return None
+        relative = arrays[0] / np.max(arrays[0])
+        counts = np.prod(np.broadcast_arrays(relative > 0, *arrays[1:]), axis=0, dtype=float)
+        return cls(relative * counts, relative**2 * counts, counts)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,13 @@ class Moments:
     def mean(self) -> Array:
         return self.anchor + self.offset
 
+    def unbiased_share(self, ddof: float) -> Array:
+        """Give (n - ddof) / n, or what takes its place under weights."""
+        return 1 - ddof * self.weight_squares / self.weight**2
+
+    def sd(self, ddof: float) -> Array:
+        return self.spread / np.sqrt(self.unbiased_share(ddof))
+
     def __add__(self, other: "Moments") -> "Moments":
         """Merge two chunks of rows (Chan, Golub and LeVeque's update)."""
         weight = self.weight + other.weight
@@ -58,9 +74,9 @@ class Moments:
         return Moments(weight, squares, anchor, self.offset + share * gap, spread)
 
 
-def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """Cut the rows into runs whose values fit in the cache."""
-    step = max(_BLOCK_SIZE // max(n_columns, 1), 16)
+def row_blocks(n_rows: int, n_columns: int, least: int = 16) -> Iterator[slice]:
+    """Cut the rows into runs whose values fit in the cache, but of at `least` so many rows."""
+    step = max(_BLOCK_SIZE // max(n_columns, 1), least)
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
@@ -143,17 +159,26 @@ def _zero_missing(values: Array) -> Array:
     return ~missing
 
 
-def median(x: Array, weights: Weights | None = None) -> Array:
-    """Take each column's median; with whole weights, that of the rows so repeated."""
-    medians = []
+def quantile(x: Array, level: float, weights: Weights | None = None) -> Array:
+    """Take a quantile of each column, as R does by default.
+
+    With frequencies, it is that of the rows so repeated. Precision weights count as frequencies
+    whose mean is 1, except that the median is then the value with half the weight on each side.
+    """
+    found = []
     for column in x.T:
         present = ~np.isnan(column)
         values = column[present].astype(float, copy=False)
         if weights is None:
-            medians.append(np.median(values, overwrite_input=True))
+            found.append(np.quantile(values, level, overwrite_input=True))
             continue
         order = np.argsort(values)
-        reached = np.cumsum(weights.total[present][order])
-        ends = np.searchsorted(reached, reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-        medians.append((values[order[ends]] / 2).sum())
-    return np.array(medians)
+        reached, count = np.cumsum(weights.total[present][order]), weights.counts[present].sum()
+        below, share = divmod((count - 1) * level, 1)
+        places = np.minimum((below + np.array([0.5, 1.5])) / count, 1)
+        if level == 0.5:
+            places, share = np.array([0.5 - 1e-12, 0.5 + 1e-12]), 0.5
+        found.append(
+            values[order[np.searchsorted(reached, reached[-1] * places)]] @ [1 - share, share]
+        )
+    return np.array(found)

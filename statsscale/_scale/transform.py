@@ -34,10 +34,11 @@ def scale(
         A column or a matrix. Missing values are skipped, and stay missing.
     center : bool, float, array_like or "median", default True
         What to subtract: the mean if True, nothing if False, or a number for each column.
-    scale : bool, float, array_like, "sd", "2sd" or "mad", default True
+    scale : bool, float, array_like, "sd", "2sd", "mad" or "iqr", default True
         What to divide by. True means the root mean square about the centre, which is the SD if
-        the centre is the mean. "sd" and "2sd" are one and two SDs whatever the centre, and "mad"
-        is 1.4826 times the median absolute deviation from the median.
+        the centre is the mean. "sd" and "2sd" are one and two SDs whatever the centre, "mad" is
+        1.4826 times the median absolute deviation from the median, and "iqr" is the
+        interquartile range.
     ddof : float, default 1
         Sums of squares are divided by ``n - ddof``.
     weights : array_like, optional
@@ -110,28 +111,33 @@ def _read_weights(weights: Any, x: Any, columns: Columns) -> Weights | None:
         "its weights are not valid",
         "Pass one finite weight of 0 or more for each row, not all 0",
     )
-    return Weights.of(precision=values[:, 0])
+    return Weights.of(values[:, 0])
 
 
 class PatsyScale:
-    """`scale` in the form of patsy's protocol for stateful transforms."""
+    """`scale` in the form of patsy's protocol for stateful transforms.
 
-    def __init__(self, constants: Constants | None = None) -> None:
-        self.constants = constants
+    `labels` are the columns of the frame that it learnt from, if it learnt from one.
+    """
+
+    def __init__(self, constants: Constants | None = None, labels: list | None = None) -> None:
+        self.constants, self.labels = constants, labels
         self._seen: tuple[Columns, Options, Moments] | None = None
         self._error: StatsScaleError | None = None
 
     def memorize_chunk(self, x: Any, *args: Any, **keywords: Any) -> None:
         try:
-            columns = read_columns(x, calling_term())
+            if self._seen is None and isinstance(x, pd.DataFrame):
+                self.labels = list(x.columns)
+            columns = read_columns(self._in_order(x), calling_term())
             options = _options(columns, *args, **keywords)
             seen = moments(columns.values)
             if self._seen is None:
                 link_sibling_factors()
             else:
                 columns.refuse(
-                    options.uses("median", "mad"),
-                    "a median or MAD cannot be merged across chunks",
+                    options.uses_quantiles,
+                    "a median, MAD or IQR cannot be merged across chunks",
                     "Work it out first, and pass it as a number",
                 )
                 seen = self._seen[2] + seen
@@ -149,7 +155,18 @@ class PatsyScale:
 
     def transform(self, x: Any, *args: Any, **keywords: Any) -> Any:
         assert self.constants is not None
+        x = self._in_order(x)
         return like(x, apply(self.constants, read_columns(x).values))
+
+    def _in_order(self, x: Any) -> Any:
+        if not isinstance(x, pd.DataFrame) or self.labels in (None, list(x.columns)):
+            return x
+        if set(x.columns) != set(self.labels or ()) or not x.columns.is_unique:
+            raise StatsScaleError(
+                f"Cannot scale the columns {list(x.columns)} in {calling_term()}: the constants "
+                f"are those of {self.labels}. Pass a frame with those columns."
+            )
+        return x[self.labels]
 
 
 def formulaic_state(constants: Constants) -> dict[str, Any]:

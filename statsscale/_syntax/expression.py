@@ -1,15 +1,18 @@
 """One factor's code, as a syntax tree that remembers how it was typed."""
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from statsscale._errors import StatsScaleError
-from statsscale._syntax.colons import find_scale_calls, tokens
+from statsscale._syntax.colons import find_scale_calls
+from statsscale._syntax.tokens import tokens
 
 Replace = Callable[[ast.expr], str | None]
 
 SCALING_NAMES = ("scale", "standardize", "center")
+SCALING_CALL = re.compile(rf"(?<!\w)(?:{'|'.join(SCALING_NAMES)})\(")
 
 
 class Expression:

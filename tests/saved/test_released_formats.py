@@ -15,7 +15,6 @@ import tarfile
 from pathlib import Path
 
 import pytest
-import statsmodels.formula
 from helpers import assert_close, quietly
 from saved.write import observe
 
@@ -23,21 +22,23 @@ HERE = Path(__file__).parent
 FIRST_COMMITS = {1: "28133ab"}
 
 
-def assert_opens(path, engine):
+def assert_opens(path, engine, only_tables=()):
     with gzip.open(path) as file:
         saved = {name: each for (used, name), each in pickle.load(file).items() if used == engine}
     assert len(saved) >= 26
     for name, (content, expected) in saved.items():
         results = quietly(pickle.loads, content)
+        if name in only_tables:
+            del expected["predicted"]
         assert_close(observe(results, "predicted" in expected), expected, 1e-9, name)
-        if name != "without data":
+        if name not in ("without data", *only_tables):
             assert results.model.endog_names in str(quietly(results.summary))
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("*.pickle.gz")), ids=lambda path: path.name)
-@pytest.mark.xfail(hasattr(statsmodels.formula, "options"), reason="0.15 renamed design_info")
 def test_kept_files(path):
-    assert_opens(path, "patsy")
+    # statsmodels 0.15 cannot predict from any GLM that 0.14 saved.
+    assert_opens(path, "patsy", only_tables=["prescaled"])
 
 
 @pytest.fixture(scope="module", params=FIRST_COMMITS.values())

@@ -1,0 +1,120 @@
+"""Estimates from any library, their table, and whether their covariance survives a map."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from statsscale._errors import StatsScaleError
+from statsscale._typing import Array
+
+_TOLERANCE = 1e-3  # the largest share of a variance that may be rounding error
+_HARMLESS = 1e4  # a variance may be this much smaller than its terms, with no further check
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Parameters in a flat vector. Tests use t on `df` degrees of freedom, or z if it is infinite.
+
+    `model_cov` is the covariance if the model is right, where `cov` may be a robust one.
+    """
+
+    names: Sequence[Any]
+    values: Array
+    cov: Array | None
+    df: float = np.inf
+    model_cov: Array | None = None
+
+    def part(self, at: slice) -> "Estimates":
+        covs = (None if each is None else each[at, at] for each in (self.cov, self.model_cov))
+        return Estimates(self.names[at], self.values[at], next(covs), self.df, next(covs))
+
+    def covariance(self, purpose: str) -> Array:
+        if self.cov is None:
+            raise StatsScaleError(f"This fit has no covariance {purpose}. Use an unpenalised fit.")
+        return self.cov
+
+    def combine(self, rows: Array, name: Callable[[int], str]) -> tuple[Array, Array]:
+        """Return the value and the standard error of each row's combination of the parameters."""
+        used = np.flatnonzero(rows.any(axis=0))
+        rows, at = rows[:, used], np.ix_(used, used)
+        cov = self.covariance("for a standard error")[at]
+        variance = ((rows @ cov) * rows).sum(axis=1)
+
+        # A robust variance can truly be 0, so it is not the only yardstick.
+        model_cov = cov if self.model_cov is None else self.model_cov[at]
+        size = np.fmax(abs(variance), ((rows @ model_cov) * rows).sum(axis=1))
+        summed = (abs(rows) @ np.sqrt(abs(np.diag(cov)))) ** 2
+        noise = 4 * np.finfo(float).eps * summed
+        if (summed > _HARMLESS * size).any():
+            noise += _asymmetry(rows, cov, model_cov)
+        for i in np.flatnonzero(noise > _TOLERANCE * size):
+            raise StatsScaleError(
+                f"Cannot give the standard error of {name(i)}: the fitted columns are so nearly "
+                "collinear that their covariance has too few digits left. Fit the same model "
+                "with fit_scaled(model), or use scale(...) in its formula."
+            )
+        return rows @ self.values[used], np.sqrt(np.maximum(variance, 0))
+
+
+def _asymmetry(rows: Array, cov: Array, model_cov: Array) -> Array:
+    """Estimate the rounding error in each row's variance, from how far `cov` is from symmetric.
+
+    A sandwich of ill-conditioned matrices loses far more than its last digit. The loss is read
+    along the principal axes of `model_cov`, each in its own standard errors.
+    """
+    if not (np.isfinite(cov).all() and np.isfinite(model_cov).all()):
+        return np.zeros(len(rows))
+    spread = np.sqrt(abs(np.diag(model_cov)))
+    spread[spread == 0] = 1
+    variances, axes = np.linalg.eigh(model_cov / np.outer(spread, spread))
+    axes, errors = axes[:, variances > 1e-13], np.sqrt(variances[variances > 1e-13])
+    whitening = axes / errors / spread[:, None]
+    lost = abs(whitening.T @ (cov - cov.T) @ whitening).max(axis=1, initial=0)
+    return (rows * spread @ axes * errors) ** 2 @ lost
+
+
+def without_trimmed(cov: Array) -> Array:
+    """Put 0 for the NaN by which statsmodels marks coefficients that a penalty fixed at zero."""
+    trimmed = np.isnan(np.diag(cov))
+    return np.where(trimmed | trimmed[:, None], 0, cov) if trimmed.any() else np.asarray(cov)
+
+
+def critical_value(level: float, df: Any) -> Any:
+    """Return the number of standard errors that an interval reaches either side."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise StatsScaleError(f"level={level!r} is not valid. Pass a share, such as 0.95.")
+    return scipy.special.stdtrit(np.minimum(df, 1e15), (1 + level) / 2)
+
+
+def table(values: Array, errors: Array, df: float, level: float, index: Any = None) -> pd.DataFrame:
+    """Tabulate estimates with their tests and intervals."""
+    with np.errstate(all="ignore"):
+        statistic = values / errors
+    tail = (
+        scipy.special.stdtr(df, -abs(statistic))
+        if df < np.inf
+        else scipy.special.ndtr(-abs(statistic))
+    )
+    margin = critical_value(level, df) * errors
+    columns = [values, errors, statistic, 2 * tail, values - margin, values + margin]
+    names = ["b", "se", "statistic", "pvalue", "ci_lower", "ci_upper"]
+    return pd.DataFrame(np.column_stack(columns), index, names)
+
+
+def require_precise(
+    estimates: Estimates, apply: Callable[[Array], Array], variances: Array, names: Sequence[Any]
+) -> None:
+    """Refuse `variances`, which the linear map `apply` made, if they lost too many digits."""
+    fitted = replace(estimates, cov=without_trimmed(estimates.covariance("to convert")))
+    spread = np.sqrt(abs(np.diag(fitted.covariance("to convert"))))[:, None]
+    probes = np.cos(np.outer(np.arange(1, len(spread) + 1), [0, 1, 2.5, 4.1]))
+    with np.errstate(all="ignore"):
+        summed = abs(apply(spread * probes)).max(axis=1)
+        doubtful = np.flatnonzero(summed**2 > _HARMLESS / 10 * abs(variances))
+    if len(doubtful):
+        fitted.combine(apply(np.eye(len(spread)))[doubtful], lambda i: str(names[doubtful[i]]))

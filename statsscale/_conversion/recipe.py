@@ -1,0 +1,60 @@
+"""What a fit is converted to, in a form that can be saved and replayed on the original."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from statsscale._algebra.design import Constants
+from statsscale._algebra.units import Units
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Raw units, unless there are `standard` constants.
+
+    Attributes
+    ----------
+    prescaled
+        The constants of variables that were scaled before the fit.
+    standard, by_column
+        The constants to convert to, by part and atom. With `by_column`, the atoms are the raw
+        columns.
+    aliases
+        For parts that came as bare matrices: the variable that each column holds.
+    constant_weights
+        For parts with no intercept: a weight for each of some columns that add up to 1.
+    opens_powers
+        Whether ``poly(x, raw=True)`` is read as powers of x. Format 1 left it alone.
+    """
+
+    prescaled: Mapping[str, Constants] = field(default_factory=dict)
+    standard: Mapping[str, Mapping[str, Constants]] | None = None
+    by_column: bool = False
+    aliases: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    constant_weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    opens_powers: bool = True
+
+    def units(self, part: str) -> Units:
+        standard, prescaled = (self.standard or {}).get(part, {}), self.prescaled
+        if part in self.aliases:
+            prescaled = {c: prescaled[v] for c, v in self.aliases[part].items() if v in prescaled}
+        if part == "response":
+            return Units(prescaled, standard, "nothing")
+        if self.standard is None or self.by_column:
+            return Units(prescaled, {}, "monomials", self.opens_powers)
+        return Units(prescaled, standard, "variables", self.opens_powers)
+
+    def to_plain(self) -> dict[str, Any]:
+        def plain(constants: Mapping[str, Constants]) -> dict[str, Any]:
+            return {name: (c.center.tolist(), c.scale.tolist()) for name, c in constants.items()}
+
+        standard = self.standard and {part: plain(each) for part, each in self.standard.items()}
+        return vars(self) | {"prescaled": plain(self.prescaled), "standard": standard}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Recipe":
+        def read(constants: dict[str, Any]) -> dict[str, Constants]:
+            return {name: Constants.of(*pair) for name, pair in constants.items()}
+
+        standard = plain["standard"] and {p: read(each) for p, each in plain["standard"].items()}
+        return cls(**plain | {"prescaled": read(plain["prescaled"]), "standard": standard})

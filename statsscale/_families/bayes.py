@@ -1,0 +1,87 @@
+"""The Bayesian mixed GLMs.
+
+Their priors depend on the units, so what converts is the fitted posterior. Its parameters are the
+fixed effects, the log SDs of the random effects, and the random effects themselves.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from statsscale._conversion.layout import Coefficients, Layout, Unitless
+from statsscale._errors import StatsScaleError
+from statsscale._families.common_attributes import plus_gained
+from statsscale._families.family import Family
+from statsscale._objects.attributes import later, now, same, withheld
+from statsscale._objects.change import Change
+from statsscale._typing import Array, Model, Results
+
+
+def _square(cov: Array) -> Array:
+    """Variational Bayes keeps only variances, but converted fixed effects are correlated."""
+    return np.diag(cov) if cov.ndim == 1 else cov
+
+
+def _fixed_spread(c: Change, old: Array) -> Array:
+    cov, matrix = c.old_results._cov_params, c.conversion.main.matrix
+    fixed = _square(cov[(slice(len(old)),) * cov.ndim])
+    return np.sqrt(np.diag(matrix @ fixed @ matrix.T))
+
+
+class BayesMixed(Family):
+    models = "BinomialBayesMixedGLM PoissonBayesMixedGLM"
+    results_rules = (
+        {name: Family.results_rules[name] for name in ("model", "params")}
+        | same("vcp_mean vcp_sd vc_mean vc_sd")
+        | now("fe_mean", lambda c, old: c.conversion.main.matrix @ old)
+        | now("fe_sd", _fixed_spread)
+        | later("_cov_params", lambda c, old: c.conversion.cov(_square(old)))
+        | withheld("optim_retvals")
+    )
+    model_rules = (
+        Family.model_rules
+        | same("exog_vc exog_vc2 family ident k_vc k_vcp vc_names vcp_names vcp_p verbose")
+        | now("k_fep", plus_gained)
+        | now("fep_names", lambda c, old: c.names[: len(c.column_names())])
+        | now("names", lambda c, old: c.names[: len(old) + c.gained()])
+        | withheld("fe_p")  # the prior's SD, per old unit
+    )
+
+    def names(self, model: Model) -> list[Any]:
+        effects = model.vc_names or [f"RE_{j + 1}" for j in range(model.k_vc)]
+        return [*model.fep_names, *model.vcp_names, *effects]
+
+    def labels(self, model: Model) -> Any:
+        return self.names(model)
+
+    def layout(self, model: Model) -> Layout:
+        return Layout([Coefficients(model.k_fep), Unitless(int(model.k_vcp + model.k_vc))])
+
+    def unreported(self, model: Model) -> int:
+        return int(model.k_vc)
+
+    def unconverted_columns(self, model: Model) -> dict[str, Sequence[str]]:
+        return {"the random effects": model.vc_names or ()}
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return model.family.link
+
+    def covariance(self, results: Results) -> Array | None:
+        return _square(results._cov_params)
+
+    def jackknife_obstacle(self, results: Results) -> str | None:
+        return "its priors penalise the fit"
+
+    def exog_names(self, change: Change) -> list[Any]:
+        return change.names[: len(change.column_names())]
+
+    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        raise StatsScaleError(
+            f"fit_scaled does not take a {type(model).__name__}: its priors depend on the units, "
+            "so other columns would give another model. Use scale(...) in its formula, fit it, "
+            "and pass the results to unscale."
+        )
+
+
+FAMILIES = [BayesMixed()]

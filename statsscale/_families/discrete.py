@@ -1,0 +1,109 @@
+"""Binary, multinomial and count models."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod.families import links
+
+from statsscale._conversion.layout import Coefficients, Layout
+from statsscale._families.common_attributes import plus_gained
+from statsscale._families.family import Family, refresh_rank
+from statsscale._objects.attributes import now, same
+from statsscale._objects.change import Change
+from statsscale._typing import Model
+
+
+def quasi_newton_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Run BFGS until its estimates have the digits that Newton's method would give."""
+    own = {} if "method" in given else {"method": "bfgs", "gtol": 1e-8}
+    return {"maxiter": 1000, "disp": 0, **own, **given}
+
+
+class Discrete(Family):
+    results_rules = (
+        Family.results_rules
+        | now("trimmed", lambda c, old: c.conversion.params(c.old_results.params) == 0)
+        | now(
+            "nnz_params", lambda c, old: np.count_nonzero(c.conversion.params(c.old_results.params))
+        )
+    )
+    model_rules = Family.model_rules | same("_check_rank raise_on_perfect_prediction")
+    from_working = (
+        f"{Family.from_working} resid resid_dev resid_generalized resid_misclassified "
+        "resid_pearson resid_response"
+    )
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return links.Log()
+
+    def refresh(self, model: Model) -> None:
+        refresh_rank(model)
+
+
+class Binary(Discrete):
+    models = "Logit Probit"
+    results_rules = Discrete.results_rules | same("_separation_etext")
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return model.link
+
+
+class Poisson(Discrete):
+    models = "Poisson"
+
+
+class Dispersed(Discrete):
+    models = "NegativeBinomial NegativeBinomialP GeneralizedPoisson"
+    model_rules = Discrete.model_rules | same(
+        "_transparams parameterization loglike_method hessian score loglikeobs"
+    )
+
+    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        return quasi_newton_keywords(given)
+
+    def failure_cause(self, model: Model) -> str:
+        return f"no overdispersion, so that a Poisson model would do, or {super().failure_cause(model)}"
+
+
+def _cov_names(c: Change, old: pd.MultiIndex) -> pd.MultiIndex:
+    outcomes = old.get_level_values(0).unique()
+    return pd.MultiIndex.from_product((outcomes, c.family.exog_names(c)), names=old.names)
+
+
+class Multinomial(Discrete):
+    """`params` has a column of coefficients for each outcome but the first."""
+
+    models = "MNLogit"
+    results_rules = Discrete.results_rules | same("J") | now("K", plus_gained)
+    model_rules = Discrete.model_rules | same("J _ynames_map wendog") | now("K", plus_gained)
+    data_rules = Discrete.data_rules | now("_cov_names", _cov_names)
+
+    def names(self, model: Model) -> list[Any]:
+        return list(model.exog_names) * (model.J - 1)
+
+    def layout(self, model: Model) -> Layout:
+        return Layout([Coefficients(model.K)] * (model.J - 1))
+
+    def outcomes(self, model: Model) -> Any:
+        return model.data.cov_names.get_level_values(0).unique()
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return links.Logit()
+
+    def mean_link(self, model: Model) -> Any:
+        return None
+
+    def predictor_name(self, model: Model) -> str:
+        return "log-odds against the first level of {}"
+
+    def exog_names(self, change: Change) -> list[Any]:
+        return change.names[: len(change.column_names())]
+
+    def refresh(self, model: Model) -> None:
+        model.df_model = float((model.K - 1) * (model.J - 1))
+        model.df_resid = len(model.exog) - model.df_model - (model.J - 1)
+
+
+FAMILIES = [Binary(), Poisson(), Dispersed(), Multinomial()]

@@ -1,0 +1,304 @@
+"""What the rest of the package asks of a model family. The defaults suit a plain likelihood."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from statsmodels.base.model import LikelihoodModelResults
+
+from statsscale._conversion.layout import Coefficients, Layout, Unitless
+from statsscale._families import common_attributes
+from statsscale._objects.change import Change
+from statsscale._objects.copies import shallow_copy
+from statsscale._objects.versions import SPEC_ATTRIBUTE
+from statsscale._scale.moments import Weights
+from statsscale._typing import Array, Model, Results
+
+
+class Equations(NamedTuple):
+    """The equations that the leading parameters solve, as sums over the rows.
+
+    `at` gives three arrays for some rows: left, right and residuals. The equations are
+    ``left.T @ residuals = 0``, and `inverse` inverts their slope, ``left.T @ right``. Where right
+    is None, each row's share of that slope is taken to be negligible.
+    """
+
+    inverse: Array
+    at: Callable[[Any], tuple[Array, Array | None, Array]]
+
+    @classmethod
+    def of(cls, left: Array, right: Array, residuals: Array) -> "Equations":
+        inverse = np.linalg.pinv(left.T @ right)
+        return cls(inverse, lambda rows: (left[rows], right[rows], residuals[rows]))
+
+    @classmethod
+    def of_scores(cls, inverse: Array, scores: Array) -> "Equations":
+        ones = np.broadcast_to(1.0, len(scores))
+        return cls(inverse, lambda rows: (scores[rows], None, ones[rows]))
+
+    def step(self) -> Array:
+        left, _, residuals = self.at(slice(None))
+        return self.inverse @ (residuals @ left)
+
+
+class Family:
+    """A group of statsmodels classes that convert in one way.
+
+    Attributes
+    ----------
+    models
+        The names of the model classes.
+    matrices
+        The attribute of the model that holds each part's design matrix.
+    scale_power, cov_power
+        The power of the response's unit in `results.scale`, and in what
+        `normalized_cov_params` leaves out of the covariance.
+    results_rules, model_rules, data_rules
+        A `Rule` for each attribute that statsmodels stores on these objects.
+    from_working
+        Properties of the results that owe nothing to the design's units. They are read from the
+        working fit, where they are computed more precisely.
+    reads_design
+        Members of the results that read a design matrix, and stay right if terms are implied.
+    keeps_rows
+        Whether the main matrix, as it was passed, is the one that was fitted.
+    mixins, working_mixins
+        Classes of `Overrides` for converted results, and for the working fit.
+    """
+
+    models = ""
+    matrices: Mapping[str, str] = {"main": "exog"}
+    formula_attribute, spec_attribute = "formula", SPEC_ATTRIBUTE
+    absorbs_constant, keeps_rows = False, True
+    scale_power = cov_power = 2
+
+    results_rules = common_attributes.RESULTS
+    model_rules = common_attributes.MODEL
+    data_rules = common_attributes.DATA
+    from_working = "llf llnull llr llr_pvalue aic bic df_modelwc"
+    reads_design = "get_margeff get_distribution"
+    mixins: tuple[type, ...] = ()
+    working_mixins: tuple[type, ...] = ()
+
+    # Reading a fit
+
+    def require_supported(self, model: Model) -> None:
+        """Refuse the options of this model that no conversion can follow."""
+
+    def names(self, model: Model) -> list[Any]:
+        """Name each parameter of the flat vector."""
+        return list(model.exog_names)
+
+    def labels(self, model: Model) -> Any:
+        """Give the index that tables of all the parameters have."""
+        return model.data.cov_names
+
+    def layout(self, model: Model) -> Layout:
+        extra = getattr(model, "k_extra", 0)
+        segments = [Coefficients(len(model.exog_names) - extra), Unitless(extra)]
+        return Layout(segments, self.absorbs_constant)
+
+    def column_names(self, model: Model, part: str) -> list[Any]:
+        """Name the columns of one part's matrix, as the results show them but with no prefix."""
+        segment, at = self.layout(model).coefficients(part)[0]
+        names = self.names(model)[at]
+        return [name.removeprefix(segment.prefix) for name in names] if segment.prefix else names
+
+    def unreported(self, model: Model) -> int:
+        """Count the last parameters that tables leave out."""
+        return 0
+
+    def outcomes(self, model: Model) -> Any:
+        """Where the main design has several sets of coefficients, give a named index of them."""
+
+    def as_passed(self, model: Model, part: str) -> Any:
+        """Return a part's matrix as the user passed it, with any labels or design info."""
+        return model.data.orig_exog
+
+    def describe_columns(self, model: Model, part: str, intercept: int | None) -> Any:
+        """Return the `Design` of a part that has no formula, or None to go by its column names."""
+
+    def unconverted_columns(self, model: Model) -> dict[str, Sequence[str]]:
+        """List the columns of designs that conversion leaves alone, under their descriptions."""
+        return {}
+
+    def is_fitted(self, model: Model) -> Any:
+        """Pick the fitted rows from among the complete ones."""
+        return slice(None)
+
+    def weights(self, model: Model) -> Weights | None:
+        return None
+
+    def rank(self, model: Model) -> int | None:
+        """Give the rank that the fit took its main design to have, if it says."""
+        return None
+
+    def copy_model(self, model: Model) -> Model:
+        """Copy a model deeply enough that fitting either leaves the other alone."""
+        copy = shallow_copy(model)
+        copy.data = shallow_copy(model.data)
+        copy.data._cache = {
+            n: list(v) if type(v) is list else v for n, v in model.data._cache.items()
+        }
+        return copy
+
+    # The response
+
+    def is_linear(self, model: Model) -> bool:
+        """Tell whether shifting and scaling the response gives the same model."""
+        return False
+
+    def response_obstacle(self, model: Model) -> str | None:
+        """Say why the response's units cannot change, if they cannot."""
+        if not self.is_linear(model):
+            return (
+                f"this {type(model).__name__} is not linear in it, so that would be another model"
+            )
+        return None
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        """Give the statsmodels link whose ratios the coefficients of `part` are, if there is one."""
+
+    def mean_link(self, model: Model) -> Any:
+        """Give the link from the predicted response to the main linear predictor, if one exists."""
+        return self.link(model)
+
+    def predictor_name(self, model: Model) -> str:
+        """Say what the main linear predictor measures, with {} for the response's name."""
+        known = {"identity": "{}", "logit": "log-odds of {}", "log": "log of mean {}"}
+        return known.get(link_name(self.link(model)), "linear predictor of {}")
+
+    def has_level(self) -> bool:
+        """Tell whether the main design gives the linear predictor itself, or only differences."""
+        return not self.absorbs_constant
+
+    def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
+        """Tell whether `predict` with these arguments includes the constant that is absorbed."""
+        return False
+
+    def finish_prediction(
+        self, results: Results, prediction: Any, arguments: Mapping[str, Any]
+    ) -> Any:
+        """Complete what `get_prediction` gave for converted `results`."""
+        return prediction
+
+    def unconverted_variables(self, model: Model) -> Sequence[str]:
+        """Name the variables that enter the linear predictor other than by its design."""
+        return ()
+
+    # Inference
+
+    def covariance(self, results: Results) -> Array | None:
+        if not isinstance(results, LikelihoodModelResults):
+            return None
+        if results.normalized_cov_params is None and "cov_params_default" not in vars(results):
+            return None
+        return np.asarray(results.cov_params())
+
+    def model_covariance(self, results: Results) -> Array | None:
+        """Give the covariance that holds if the model is right, whatever the fit reports."""
+        normalized = vars(results).get("normalized_cov_params")
+        return None if normalized is None else normalized * results.scale
+
+    def is_sandwich(self, results: Results) -> bool:
+        return _cov_type(results) not in ("nonrobust", "fixed scale", "fixed_scale")
+
+    def clusters(self, results: Results) -> Any:
+        """Give each row's cluster, or None if the rows are independent."""
+        return results.cov_kwds["groups"] if _cov_type(results).startswith("cluster") else None
+
+    def jackknife_obstacle(self, results: Results) -> str | None:
+        """Say why leaving out rows or clusters says nothing about this fit, if that is so."""
+        marks = vars(results).keys() & {"regularized", "trimmed", "constraints"}
+        if marks or self.covariance(results) is None:
+            return "the fit is penalised or constrained"
+        if _cov_type(results).startswith(("hac", "nw")):
+            return "its rows are serially dependent"
+        return None
+
+    def equations(self, results: Results) -> Equations:
+        scores = results.model.score_obs(results.params.ravel("F"))
+        return Equations.of_scores(results.normalized_cov_params, scores)
+
+    def error_covariance(self, model: Model) -> Any:
+        """Give the errors' covariance up to a factor, as a matrix or a diagonal, if it is known."""
+
+    def with_same_errors(self, model: Model) -> Callable[[Model], Model] | None:
+        """For least squares, return what gives a new OLS model the error structure of `model`."""
+        return None
+
+    # Naming converted results
+
+    def converted_names(self, change: Change) -> list[Any]:
+        return change.conversion.names(self.names(change.old_model))
+
+    def exog_names(self, change: Change) -> list[Any]:
+        return change.names
+
+    # Fitting in orthogonal columns
+
+    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Complete the keywords `given` for `model.fit`, or refuse them."""
+        is_newton = given.get("method", "newton") == "newton"  # which needs far fewer
+        return {"maxiter": 200 if is_newton else 1000, "disp": 0, **given}
+
+    def parts_to_condition(self, model: Model, keywords: Mapping[str, Any]) -> list[str]:
+        return self.layout(model).parts
+
+    def refresh(self, model: Model) -> None:
+        """Work out again what the constructor took from the matrices, which have full rank."""
+
+    def start_as_fitted(self, model: Model, start: Any, convert: Callable[[Array], Array]) -> Any:
+        """Convert `start_params`, given what converts a flat vector."""
+        return convert(np.ravel(np.asarray(start, dtype=float), order="F"))
+
+    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
+        """List changes to the keywords that may rescue a fit, other than a start from the null."""
+        if failed is None:
+            return []
+        return [{"method": "newton", "maxiter": 25, "start_params": failed.params.ravel("F")}]
+
+    def intercept_only(self, model: Model) -> Model | None:
+        """Build the model with a constant for each design, unless the default start is its fit."""
+        keywords = model._get_init_kwds()
+        for name in (
+            *getattr(model, "_null_drop_keys", ()),
+            SPEC_ATTRIBUTE,
+            "formula",
+            "missing_idx",
+        ):
+            keywords.pop(name, None)
+        return type(model)(model.endog, np.ones((len(model.endog), 1)), **keywords)
+
+    def objective(self, results: Results) -> float:
+        """Give what the fit maximises."""
+        return float(results.llf)
+
+    def newton_step(self, results: Results) -> Array | None:
+        """Give the step still to go, or None where the fit's own word has to do."""
+        return self.inverse_information(results) @ np.ravel(
+            results.model.score(results.params.ravel("F"))
+        )
+
+    def inverse_information(self, results: Results) -> Array:
+        if results.normalized_cov_params is not None:
+            return results.normalized_cov_params
+        return np.linalg.inv(-results.model.hessian(results.params.ravel("F")))
+
+    def failure_cause(self, model: Model) -> str:
+        return "separation: some combination of the columns predicts some outcomes perfectly"
+
+
+def _cov_type(results: Results) -> str:
+    return str(getattr(results, "cov_type", "nonrobust")).lower()
+
+
+def refresh_rank(model: Model) -> None:
+    """Count every column, as statsmodels may have taken raw ones for collinear."""
+    gained = model.exog.shape[1] - 1 - model.df_model
+    model.df_model, model.df_resid = model.df_model + gained, model.df_resid - gained
+
+
+def link_name(link: Any) -> str:
+    """Name a link by its own class, since statsmodels derives probit and others from logit."""
+    return type(link).__name__.lower()

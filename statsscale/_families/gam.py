@@ -1,0 +1,89 @@
+"""GLMGam. Its linear terms convert; its spline block and their penalty stay as they are."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from statsscale._conversion.layout import Coefficients, Layout, Unitless
+from statsscale._errors import StatsScaleError
+from statsscale._families.common_attributes import converted_formula, converted_spec, plus_gained
+from statsscale._families.glm import GLM
+from statsscale._objects.attributes import design, later, now, same, withheld
+from statsscale._objects.change import Change
+from statsscale._objects.copies import Overrides, cached
+from statsscale._objects.versions import SPEC_ATTRIBUTE
+from statsscale._typing import Array, Model, Results
+
+
+def _penalty(c: Change, old: Any) -> Any:
+    return type(old)(old.multivariate_smoother, old.alpha, None, len(c.column_names()))
+
+
+class _ConvertedGam(Overrides):
+    @cached
+    def edf(self: Any) -> Array:
+        """Each unpenalised column counts 1, in any units."""
+        fitted, main = self._working.edf, self._change.conversion.main
+        width = len(main.source.names)
+        linear = (
+            np.diag(main.matrix @ np.linalg.pinv(main.matrix)) if main.implied else fitted[:width]
+        )
+        return np.concatenate([linear, fitted[width:]])
+
+
+class Additive(GLM):
+    models = "GLMGam"
+    keeps_rows = False
+    matrices: Mapping[str, str] = {"main": "exog_linear"}
+    formula_attribute, spec_attribute = "formula_linear", f"{SPEC_ATTRIBUTE}_linear"
+    model_rules = (
+        GLM.model_rules
+        | same("alpha data_weights k_smooths pen_weight smoother _null_drop_keys")
+        | now("k_exog_linear", plus_gained)
+        | later("penal", _penalty)
+        | later(formula_attribute, converted_formula)
+        | later(spec_attribute, converted_spec)
+        | design("exog_linear", lambda c, old: c.matrix("main"))
+        | design("exog", lambda c, old: np.hstack([c.matrix("main"), c.model.smoother.basis]))
+        | withheld("data_linear")
+    )
+    from_working = f"{GLM.from_working} hat_matrix_trace gcv cv"
+    reads_design = f"{GLM.reads_design} partial_values plot_partial"
+    mixins = (_ConvertedGam,)
+
+    def require_supported(self, model: Model) -> None:
+        if not model.k_exog_linear:
+            raise StatsScaleError(
+                "This GLMGam has no linear terms, so there is nothing to convert."
+            )
+
+    def layout(self, model: Model) -> Layout:
+        return Layout([Coefficients(model.k_exog_linear), Unitless(model.smoother.dim_basis)])
+
+    def rank(self, model: Model) -> int | None:
+        return None
+
+    def is_linear(self, model: Model) -> bool:
+        return False
+
+    def response_obstacle(self, model: Model) -> str | None:
+        return "the spline block of a GLMGam stays as it is"
+
+    def has_level(self) -> bool:
+        return False
+
+    def unconverted_variables(self, model: Model) -> Sequence[str]:
+        return list(model.smoother.variable_names)
+
+    def jackknife_obstacle(self, results: Results) -> str | None:
+        return "the fit is penalised"
+
+    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        raise StatsScaleError(
+            "fit_scaled does not take a GLMGam. Use scale(...) in its formula, fit it, and pass "
+            "the results to unscale."
+        )
+
+
+FAMILIES = [Additive()]

@@ -1,0 +1,293 @@
+"""MixedLM. Its parameters are the fixed effects, then `cov_re` and `vcomp`, each over `scale`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.linalg
+import scipy.sparse
+from statsmodels.genmod.families import links
+from statsmodels.regression.mixed_linear_model import MixedLMParams
+
+from statsscale._conversion.layout import Coefficients, Covariance, Layout, Unitless
+from statsscale._errors import StatsScaleError
+from statsscale._families.common_attributes import plus_gained
+from statsscale._families.family import Equations, Family
+from statsscale._objects.attributes import (
+    WITHHOLD,
+    design,
+    dropped,
+    in_response_units,
+    later,
+    now,
+    same,
+    withheld,
+)
+from statsscale._objects.change import Change
+from statsscale._objects.copies import Cached, Overrides, cached
+from statsscale._typing import Array, Model, Results
+
+
+def _random_matrix(c: Change) -> Array:
+    """The map of the random effects, in a response that keeps its units."""
+    return c.conversion.maps["random"].matrix if c.old_model.k_re else np.zeros((0, 0))
+
+
+def _random_changes(c: Change) -> bool:
+    return bool(c.old_model.k_re) and c.conversion.maps["random"].changes
+
+
+def _cov_re(c: Change, old: Any) -> Array:
+    return _random_matrix(c) @ np.asarray(old) @ _random_matrix(c).T
+
+
+def _unpacked(c: Change, old: Any = None) -> MixedLMParams:
+    params, model = c.conversion.params(c.old_results.params), c.model
+    return MixedLMParams.from_packed(params, model.k_fe, model.k_re, use_sqrt=False, has_fe=True)
+
+
+def _free_pattern(c: Change, old: MixedLMParams) -> Any:
+    """A pattern of fixed parameters still holds only if the map does not mix them with others."""
+    fixed = old.get_packed(use_sqrt=False, has_fe=True) == 0
+    mixes = c.gained() or c.conversion.matrix[fixed][:, np.append(~fixed, True)].any()
+    return WITHHOLD if mixes else old
+
+
+def _criterion(results: Any, name: str) -> float:
+    source = results._change.old_results
+    if np.isnan(getattr(source, name)):  # as under REML
+        return np.nan
+    return float(getattr(source, name) - 2 * (results.llf - source.llf))
+
+
+def _effects_map(results: Any, labels: pd.Index) -> tuple[Array, list[str]]:
+    """The map of one group's random effects, which end with any variance components."""
+    change, count = results._change, results.k_re
+    matrix = scipy.linalg.block_diag(_random_matrix(change), np.eye(len(labels) - count))
+    return matrix * change.factor, [*results.model.data.exog_re_names[:count], *labels[count:]]
+
+
+class _ConvertedMixed(Overrides):
+    aic = Cached(_criterion)
+    bic = Cached(_criterion)
+
+    @cached
+    def llf(self: Any) -> float:
+        """A likelihood is a density in the response, and REML's depends on the basis of X too."""
+        conversion, source = self._change.conversion, self._change.old_results
+        reml = getattr(source, "reml", source.model.reml)  # fit_regularized leaves it out
+        count = source.nobs - source.k_fe * reml
+        llf = source.llf - count * np.log(conversion.factor)
+        if reml and conversion.main.is_square and not conversion.implied:
+            llf += np.linalg.slogdet(conversion.main.matrix)[1]
+        return float(llf)
+
+    @cached
+    def random_effects(self: Any) -> dict[Any, pd.Series]:
+        converted = {}
+        for group, effects in self._change.old_results.random_effects.items():
+            matrix, names = _effects_map(self, effects.index)
+            converted[group] = pd.Series(matrix @ effects.to_numpy(), names)
+        return converted
+
+    @cached
+    def random_effects_cov(self: Any) -> dict[Any, pd.DataFrame]:
+        converted = {}
+        for group, cov in self._change.old_results.random_effects_cov.items():
+            matrix, names = _effects_map(self, cov.index)
+            converted[group] = pd.DataFrame(matrix @ cov.to_numpy() @ matrix.T, names, names)
+        return converted
+
+
+def _random_names(c: Change, old: list[str]) -> list[str]:
+    if not _random_changes(c):
+        return list(old)
+    each = c.conversion.maps["random"]
+    kept = dict(zip(each.source.names, old, strict=True))
+    return [kept.get(name, name) for name in each.target.names]
+
+
+def _triangle_names(c: Change, old: list[str]) -> list[str]:
+    if not _random_changes(c):
+        return list(old)
+    return c.old_model._make_param_names(_random_names(c, c.old_model.data.exog_re_names))[2]
+
+
+def _by_group(part: str) -> Callable[[Change, Any], list[Array]]:
+    return lambda c, old: c.model.group_list(c.matrix(part))
+
+
+def _with_components(c: Change, old: list[Any]) -> list[Any]:
+    """Give each group's random design, followed by its variance components."""
+    model = c.family.copy_model(c.old_model)
+    if model.k_re:
+        model.exog_re_li = model.group_list(c.matrix("random"))
+    return [model._augment_exog(i) for i in range(model.n_groups)]
+
+
+class Mixed(Family):
+    models = "MixedLM"
+    matrices: Mapping[str, str] = {"main": "exog", "random": "exog_re"}
+    results_rules = (
+        Family.results_rules
+        | same("k_re k_re2 k_vc reml use_sqrt")
+        | now("k_fe", plus_gained)
+        | now("params_object", _unpacked)
+        | now("fe_params", lambda c, old: _unpacked(c).fe_params)
+        | now("cov_re_unscaled", _cov_re)
+        | now("cov_re", lambda c, old: c.times_factor(_cov_re(c, old), 2))
+        | now("vcomp", in_response_units(2))
+        | now("freepat", _free_pattern)
+        | withheld("cov_pen hist")
+        | dropped("_summary_cache")
+    )
+    model_rules = (
+        Family.model_rules
+        | same("groups group_labels row_indices n_groups n_totobs exog_vc k_re k_re2 k_vc")
+        | same("reml use_sqrt _cov_sing _lin _quad")
+        | now("k_fe k_params", plus_gained)
+        | now("_freepat", _free_pattern)
+        | later("endog_li", lambda c, old: list(map(c.response, old)))
+        | design("exog_li", _by_group("main"))
+        | design("exog_re", lambda c, old: c.matrix("random"))
+        | design("exog_re_li", _by_group("random"))
+        | design("exog_re2_li", lambda c, old: [x.T @ x for x in _by_group("random")(c, old)])
+        | design("_aex_r", _with_components)
+        | design("_aex_r2", lambda c, old: [x.T @ x for x in _with_components(c, old)])
+        | withheld("cov_pen fe_pen re_pen")
+        | dropped("_endex_li")
+    )
+    data_rules = (
+        Family.data_rules
+        | same("vcomp_names")
+        | now("_param_names", lambda c, old: list(c.names))
+        | now("exog_re_names", _random_names)
+        | now("exog_re_names_full", _triangle_names)
+        | design("exog_re", lambda c, old: c.matrix("random"))
+    )
+    from_working = "resid df_modelwc"
+    reads_design = "bse_fe bse_re"
+    mixins = (_ConvertedMixed,)
+
+    def names(self, model: Model) -> list[Any]:
+        return [*model.exog_names, *model.data.param_names[model.k_fe :]]
+
+    def layout(self, model: Model) -> Layout:
+        return Layout(
+            [Coefficients(model.k_fe), Covariance(model.k_re2, "random"), Unitless(model.k_vc)]
+        )
+
+    def column_names(self, model: Model, part: str) -> list[Any]:
+        return list(model.exog_names if part == "main" else model.data.exog_re_names)
+
+    def as_passed(self, model: Model, part: str) -> Any:
+        return model.data.orig_exog if part == "main" else model.data.exog_re
+
+    def unconverted_columns(self, model: Model) -> dict[str, Sequence[str]]:
+        components = zip(model.exog_vc.names, model.exog_vc.colnames, strict=True)
+        return {
+            f"the variance component {name!r}": sorted({str(n) for names in groups for n in names})
+            for name, groups in components
+        }
+
+    def is_linear(self, model: Model) -> bool:
+        return True
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return links.Identity()
+
+    def clusters(self, results: Results) -> Any:
+        return results.model.groups
+
+    def jackknife_obstacle(self, results: Results) -> str | None:
+        model = results.model
+        is_penalised = model.fe_pen or model.cov_pen or "reml" not in vars(results)
+        return "the fit is penalised" if is_penalised else None
+
+    def equations(self, results: Results) -> Equations:
+        """Those of the fixed effects, X' V⁻¹ r = 0, with V⁻¹ by Woodbury's identity."""
+        model, left = results.model, np.array(results.model.exog, dtype=float)
+        for i, group in enumerate(model.group_labels):
+            z, at = model._aex_r[i], model.row_indices[group]
+            z = z.toarray() if scipy.sparse.issparse(z) else z
+            components = np.diag(model._expand_vcomp(results.vcomp, i))
+            cov = scipy.linalg.block_diag(results.cov_re, components) / results.scale
+            left[at] -= z @ (
+                cov @ np.linalg.solve(np.eye(len(cov)) + z.T @ z @ cov, z.T @ left[at])
+            )
+        return Equations.of(left, model.exog, model.endog - model.exog @ results.fe_params)
+
+    def converted_names(self, change: Change) -> list[Any]:
+        names, start = super().converted_names(change), len(change.column_names())
+        if _random_changes(change):
+            names[start : start + change.old_model.k_re2] = _triangle_names(change, [])
+        return names
+
+    def exog_names(self, change: Change) -> list[Any]:
+        return change.names[: len(change.column_names())]
+
+    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        free = given.get("free")
+        if given.get("fe_pen") is not None or (free is not None and not np.all(free.fe_params)):
+            raise StatsScaleError(
+                "fit_scaled cannot penalise or fix the fixed effects: in other columns that would "
+                "be another model. Leave out fe_pen, and free every fixed effect; or call model.fit."
+            )
+        return {"maxiter": 1000, **({} if "method" in given else {"gtol": 1e-7}), **given}
+
+    def parts_to_condition(self, model: Model, keywords: Mapping[str, Any]) -> list[str]:
+        """A pattern or a penalty on `cov_re` keeps its meaning only if that design stays raw."""
+        stays_raw = keywords.get("free") is not None or keywords.get("cov_pen") is not None
+        return ["main"] if stays_raw else super().parts_to_condition(model, keywords)
+
+    def start_as_fitted(self, model: Model, start: Any, convert: Callable[[Array], Array]) -> Any:
+        sizes = model.k_fe, model.k_re
+        if not isinstance(start, MixedLMParams):
+            has_fe = len(start) != model.k_re2 + model.k_vc
+            start = MixedLMParams.from_packed(np.asarray(start), *sizes, model.use_sqrt, has_fe)
+        packed = convert(start.get_packed(use_sqrt=False, has_fe=True))
+        return MixedLMParams.from_packed(packed, *sizes, use_sqrt=False, has_fe=True)
+
+    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
+        return [
+            {"method": "powell", "ftol": 1e-12},
+            {"method": "nm", "ftol": 1e-12, "maxiter": 10_000},
+        ]
+
+    def intercept_only(self, model: Model) -> Model | None:
+        return None
+
+    def newton_step(self, results: Results) -> Array | None:
+        """A maximum may lie where a variance is 0, and no Newton step is then 0.
+
+        There, the fit's own word counts, unless raising such a variance would gain likelihood.
+        """
+        model, params = results.model, results.params_object
+        if results.freepat is not None:
+            return None
+        variances, directions = np.linalg.eigh(
+            scipy.linalg.block_diag(params.cov_re, np.diag(params.vcomp))
+        )
+        at_zero = directions.T[variances <= 1e-4 * max(variances.max(), 1e-2)]
+        if not len(at_zero):
+            score = np.concatenate(
+                [np.zeros(model.k_fe), *model.score_full(params, calc_fe=False)[1:]]
+            )
+            return results.cov_params() @ score
+        for direction, size in product(at_zero, (1e-3, 1e-1)):
+            raised, (random, components) = params.copy(), np.split(direction, [model.k_re])
+            raised.cov_re, raised.vcomp = (
+                params.cov_re + size * np.outer(random, random),
+                params.vcomp + size * components**2,
+            )
+            if model.loglike(raised) > results.llf + 1e-3:
+                return np.full(len(results.params), np.inf)
+        return None
+
+    def failure_cause(self, model: Model) -> str:
+        return "random effects that the groups are too few or too small to determine"
+
+
+FAMILIES = [Mixed()]

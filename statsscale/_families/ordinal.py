@@ -1,0 +1,49 @@
+"""OrderedModel, whose first threshold takes the place of an intercept."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import scipy.stats
+from statsmodels.genmod.families import links
+
+from statsscale._conversion.layout import Coefficients, Layout, Thresholds
+from statsscale._families.common_attributes import GENERIC_RESULTS, plus_gained
+from statsscale._families.discrete import quasi_newton_keywords
+from statsscale._families.family import Family
+from statsscale._objects.attributes import now, same
+from statsscale._typing import Model
+
+
+class Ordered(Family):
+    models = "OrderedModel"
+    absorbs_constant = True
+    results_rules = GENERIC_RESULTS | same("hasconst")
+    model_rules = (
+        Family.model_rules
+        | same("distr k_levels labels results_class")
+        | now("k_vars nparams", plus_gained)
+    )
+
+    def layout(self, model: Model) -> Layout:
+        return Layout([Coefficients(model.k_vars), Thresholds(model.k_levels - 1)], True)
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return links.Logit() if isinstance(model.distr, type(scipy.stats.logistic)) else None
+
+    def mean_link(self, model: Model) -> Any:
+        return None
+
+    def predictor_name(self, model: Model) -> str:
+        return "log-odds of a higher {}" if self.link(model) else "linear predictor of {}"
+
+    def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
+        return arguments.get("which") == "linpred"
+
+    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        return quasi_newton_keywords(given)
+
+    def intercept_only(self, model: Model) -> Model | None:
+        return None
+
+
+FAMILIES = [Ordered()]

@@ -1,0 +1,117 @@
+"""PHReg and the conditional models. A constant drops out of their likelihoods."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod.families import links
+
+from statsscale._families.common_attributes import plus_gained
+from statsscale._families.family import Equations, Family
+from statsscale._objects.attributes import design, now, same
+from statsscale._objects.change import Change
+from statsscale._objects.copies import shallow_copy
+from statsscale._typing import Array, Model, Results
+
+
+class _Absorbing(Family):
+    absorbs_constant = True
+
+    def mean_link(self, model: Model) -> Any:
+        return None
+
+    def intercept_only(self, model: Model) -> Model | None:
+        return None
+
+
+def _survival_times(c: Change, old: Any) -> Any:
+    times = shallow_copy(old)
+    times.exog_s = [c.matrix("main")[rows] for rows in old.stratum_rows]
+    return times
+
+
+class Hazards(_Absorbing):
+    models = "PHReg"
+    results_rules = Family.results_rules | same("covariance_type groups")
+    model_rules = (
+        Family.model_rules
+        | same("entry groups status strata ties")
+        | design("surv", _survival_times)
+    )
+    from_working = "llf martingale_residuals"
+    reads_design = (
+        "baseline_cumulative_hazard baseline_cumulative_hazard_function get_distribution "
+        "schoenfeld_residuals score_residuals weighted_covariate_averages"
+    )
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return links.Log()
+
+    def predictor_name(self, model: Model) -> str:
+        return "log hazard"
+
+    def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
+        return str(arguments.get("pred_type", "lhr")).lower() in ("lhr", "hr")
+
+    def model_covariance(self, results: Results) -> Array | None:
+        if self.clusters(results) is None:
+            return super().model_covariance(results)
+        return np.linalg.inv(-results.model.hessian(results.params))
+
+    def is_sandwich(self, results: Results) -> bool:
+        return self.clusters(results) is not None
+
+    def clusters(self, results: Results) -> Any:
+        return vars(results).get("groups", results.model.groups)
+
+    def equations(self, results: Results) -> Equations:
+        scores = np.nan_to_num(results.model.score_residuals(results.params))
+        return Equations.of_scores(self.model_covariance(results), scores)
+
+    def refresh(self, model: Model) -> None:
+        rows, columns = model.exog.shape
+        model.df_model, model.df_resid = float(columns), float(rows - columns)
+
+    def newton_step(self, results: Results) -> Array | None:
+        return self.model_covariance(results) @ results.model.score(results.params)
+
+    def failure_cause(self, model: Model) -> str:
+        return "separation: some combination of the columns orders the events perfectly"
+
+
+def _in_groups(c: Change, old: Any = None) -> list[Array]:
+    """Split the design as statsmodels does, leaving out groups whose response is constant."""
+    matrix, endog = c.matrix("main"), c.old_model.endog
+    positions = pd.Series(np.arange(len(matrix))).groupby(
+        np.asarray(c.old_model.groups), sort=False
+    )
+    return [matrix[at] for _, at in positions if np.std(endog[at]) != 0]
+
+
+class Conditional(_Absorbing):
+    models = "ConditionalLogit ConditionalPoisson"
+    results_rules = Family.results_rules | same("_group_stats")
+    model_rules = (
+        Family.model_rules
+        | same("groups _endog_grp _groupsize _n1 _n_groups _offset _offset_grp _endofs _sumy")
+        | now("K k_params", plus_gained)
+        | design("_exog_grp", _in_groups)
+        | design("_xy", lambda c, old: list(map(np.dot, c.old_model._endog_grp, _in_groups(c))))
+    )
+
+    def link(self, model: Model, part: str = "main") -> Any:
+        return links.Logit() if type(model).__name__ == "ConditionalLogit" else links.Log()
+
+    def clusters(self, results: Results) -> Any:
+        return results.model.groups
+
+    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Its `fit` passes no tolerance on, and BFGS stops early without one."""
+        return super().fit_keywords(model, {"method": "newton", **given})
+
+    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
+        return [{"method": "bfgs"}]
+
+
+FAMILIES = [Hazards(), Conditional()]

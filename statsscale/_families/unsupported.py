@@ -1,0 +1,32 @@
+"""Where to send the user with a fit that no family covers."""
+
+_RECIPE = "Convert its coefficients with Rescaling.from_design, as docs/other_libraries.md shows"
+
+_ADVICE = {
+    "statsmodels.tsa": (
+        "Time-series models take their regressors as arrays, so no design holds the constants. "
+        "For regression with autocorrelated errors, use statsscale.api.gls with sigma=ar1()."
+    ),
+    "statsmodels.imputation": (
+        "Each imputed data set has constants of its own, so unscale each fit and then pool them, "
+        'as docs/other_libraries.md shows under "Multiple imputation".'
+    ),
+    "pyfixest": f'{_RECIPE} under "pyfixest".',
+    "lifelines": f'{_RECIPE} under "lifelines".',
+    "linearmodels": f'{_RECIPE} under "linearmodels".',
+    "sklearn": (
+        "unscale takes a fitted Pipeline that holds the scaler and the estimator; from a search, "
+        "pass best_estimator_."
+    ),
+    "statsmodels": f"If its coefficients are those of a formula's columns: {_RECIPE}.",
+    "": f"Pass the results of a supported statsmodels model. For another library: {_RECIPE}.",
+}
+
+
+def advice(unsupported: object) -> str:
+    modules = [kind.__module__ for kind in type(unsupported).__mro__]
+    if hasattr(type(unsupported), "conf_int") and hasattr(unsupported, "model"):
+        modules.append(type(unsupported.model).__module__)
+    return next(
+        text for start, text in _ADVICE.items() if any(m.startswith(start) for m in modules)
+    )

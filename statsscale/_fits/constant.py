@@ -1,0 +1,42 @@
+"""Finding columns that add up to 1, as a full set of dummies does, in a design with no intercept."""
+
+import numpy as np
+
+from statsscale._algebra.design import Design
+from statsscale._algebra.units import Units
+from statsscale._fits.rows import fitted_matrix
+from statsscale._typing import Array, Model
+
+
+def constant_weights(model: Model, part: str, design: Design, units: Units) -> dict[str, float]:
+    """Weigh columns that `units` leave alone so that they add up to 1, if any do."""
+    if design.spans_constant or (matrix := fitted_matrix(model, part)) is None:
+        return {}
+    changed = {
+        f
+        for f in design.factors
+        if f.levels is None and units.changes(units.open(f, design.engine))
+    }
+    kept = [at.ravel() for block, at in design.columns.items() if changed.isdisjoint(block.factors)]
+    columns = np.concatenate([np.zeros(0, int), *kept])
+    weights = adding_up_to_one(matrix[:, columns])
+    return {design.names[j]: float(w) for j, w in zip(columns, weights, strict=True) if w}
+
+
+def adding_up_to_one(matrix: Array) -> Array:
+    """Return w with ``matrix @ w = 1``, or zeros if that takes cancellation or cannot be had."""
+    gram = matrix.T @ matrix.astype(float, copy=False)
+    lengths = np.sqrt(np.diag(gram))
+    lengths[lengths == 0] = 1
+    if not np.isfinite(gram).all():
+        return np.zeros(len(gram))
+    shares = np.linalg.lstsq(
+        gram / np.outer(lengths, lengths), matrix.sum(axis=0) / lengths, 1e-12
+    )[0]
+    shares[abs(shares) < 1e-7 * np.sqrt(len(matrix))] = 0
+    weights = shares / lengths
+    weights = np.where(
+        abs(weights - np.round(weights)) < 1e-7 * abs(weights), np.round(weights), weights
+    )
+    is_tame = abs(shares).max(initial=0) < 100 * np.sqrt(len(matrix))
+    return weights * (is_tame and abs(matrix @ weights - 1).max() < 1e-11)

@@ -1,0 +1,219 @@
+"""Columns that were scaled before the fit: which they are, and whether the claim is believable.
+
+No formula says how such columns were made, so their values have to. A column that is a product of
+scaled ones would be left half converted, and a column that was never scaled would be converted
+twice. Both are refused.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations_with_replacement, islice
+from math import comb
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statsscale._algebra.design import Constants
+from statsscale._conversion.layout import Coefficients
+from statsscale._conversion.recipe import Recipe
+from statsscale._errors import StatsScaleError, require_known
+from statsscale._fits import rows
+from statsscale._fits.fit import Fit
+from statsscale._fits.inputs import inputs_of
+from statsscale._scale.columns import Columns, as_pandas, by_name, read_columns
+from statsscale._scale.constants import read_numbers
+from statsscale._scale.moments import moments
+from statsscale._typing import Array
+
+_SAMPLE_ROWS = 120
+_MAX_PRODUCTS = 50_000  # of one degree above the second
+_MAX_DEGREE = 10
+
+
+def prescaled_recipe(fit: Fit, center: Any, scale: Any) -> Recipe:
+    """Read and check `unscale`'s `center` and `scale`, and return the recipe for raw units."""
+    passed = {"center": _as_mapping("center", center), "scale": _as_mapping("scale", scale)}
+    names = passed["center"] | passed["scale"]
+    earlier = fit.raw_recipe
+    for name in names.keys() & earlier.prescaled.keys():
+        raise StatsScaleError(
+            f"{name!r} is in raw units already. Leave it out of center and scale."
+        )
+
+    columns, aliases = _variables(fit, {**earlier.prescaled, **names})
+    factors = (factor for design in fit.designs.values() for factor in design.factors)
+    variables = [*columns, *(name for factor in factors for name in factor.variables)]
+    # A scaler's constants may cover columns of the frame that this model does not use.
+    unused = map(str, getattr(getattr(fit.model.data, "frame", None), "columns", ()))
+    known = [*variables, *unused] if names.keys() & set(variables) else variables
+    for option, mapping in passed.items():
+        require_known(mapping, known, option)
+        for name, value in mapping.items():
+            read_numbers(Columns(np.empty((0, 1)), [name], "unscale()"), option, value)
+
+    new = {
+        name: Constants.of(*(mapping.get(name) for mapping in passed.values())) for name in names
+    }
+    recipe = fit.with_constant(Recipe({**earlier.prescaled, **new}, aliases=aliases))
+    for name in new.keys() & columns.keys():
+        _require_scaled(name, columns[name], new[name], *(name in each for each in passed.values()))
+    response = fit.designs.get("response")
+    responses = [
+        name for factor in (response.factors if response else ()) for name in factor.variables
+    ]
+    predictors = {name: values for name, values in columns.items() if name not in responses}
+    _refuse_products(predictors, _other_columns(fit, columns), recipe.prescaled)
+    return recipe
+
+
+def _as_mapping(option: str, value: Any) -> dict[str, Any]:
+    if value is not None and by_name(value) is None:
+        raise StatsScaleError(
+            f"{option} must say which variable each number is for. Pass a dict or a Series; or "
+            "pass a fitted scikit-learn scaler as scaler."
+        )
+    return by_name(value) or {}
+
+
+def _variables(
+    fit: Fit, named: Mapping[str, Any]
+) -> tuple[dict[str, Array], dict[str, dict[str, str]]]:
+    """Give each plain variable's values as fitted, and the variable in each bare column.
+
+    statsmodels numbers each array on its own, so a second array's "x1" need not be the first's.
+    It is the first array's column with the same values, or else goes by its parameter's name.
+    """
+    prefixes = {s.part: s.prefix for s, _ in fit.layout if isinstance(s, Coefficients)}
+    inputs = [each for each in inputs_of(fit, Recipe()) if each.is_variable]
+    columns = {
+        each.label: each.values()[:, 0] for each in inputs if each.part in ("main", "response")
+    }
+    aliases: dict[str, dict[str, str]] = {}
+    for each in (each for each in inputs if each.part not in ("main", "response")):
+        name, values = each.label, each.values()[:, 0]
+        if not fit.designs[each.part].engine.has_formulas:
+            own = (prefixes.get(each.part) or f"{each.part}_") + name
+            equal = [n for n, other in columns.items() if np.array_equal(other, values)]
+            if own in named or (name in columns and not equal):
+                name = own
+            elif equal and name not in equal and (name in columns or name not in named):
+                name = equal[0]
+            aliases.setdefault(each.part, {})[each.label] = name
+        columns.setdefault(name, values)
+    return columns, aliases
+
+
+def _require_scaled(
+    name: str, values: Array, constants: Constants, centred: bool, scaled: bool
+) -> None:
+    """Refuse a column that looks much more like the raw variable than like its scores."""
+    seen, (center, scale) = moments(values[:, None]), constants.at(0)
+    mean, sd = seen.mean[0], seen.spread[0]
+    if not sd > 0:
+        return
+    from_raw = centred * abs(mean - center) / (scale if scaled else sd) + scaled * abs(
+        np.log(sd / scale)
+    )
+    from_scores = centred * abs(mean) / (1 if scaled else sd) + scaled * abs(np.log(sd))
+    # Dropped rows move the moments, but one constant alone is weak evidence.
+    if from_raw < (1.5 if centred and scaled else 0.25) and from_scores > max(4 * from_raw, 0.1):
+        raise StatsScaleError(
+            f"{name!r} does not look scaled: in the fit it has mean {mean:.4g} and SD {sd:.4g}, "
+            "close to the constants passed for it. Leave it out of center and scale."
+        )
+
+
+def _other_columns(fit: Fit, used: Mapping[str, Array]) -> dict[str, Array]:
+    """Give the frame's other numeric columns, which a product in the model may be made of."""
+    if getattr(fit.model.data, "frame", None) is None:
+        return {}
+    frame, kept = as_pandas(fit.model.data.frame).select_dtypes("number"), rows.kept_rows(fit.model)
+    if any(len(kept) != len(values) for values in used.values()):
+        return {}
+    others = {
+        str(n): read_columns(c).values[kept, 0] for n, c in frame.items() if str(n) not in used
+    }
+    return {name: values for name, values in others.items() if np.isfinite(values).all()}
+
+
+def _refuse_products(
+    predictors: dict[str, Array], others: dict[str, Array], prescaled: Mapping[str, Constants]
+) -> None:
+    columns = predictors | others
+    names, fitted = list(columns), list(columns.values())
+    is_scaled = np.array(
+        [prescaled.get(name, Constants.of()).at(0) != (0, 1) for name in names], bool
+    )
+
+    def raw(j: int, at: Any) -> Array:
+        center, scale = prescaled.get(names[j], Constants.of()).at(0)
+        return center + scale * fitted[j][at]
+
+    for j, at, factors in _candidate_products(fitted, len(predictors), is_scaled):
+        if not _are_in_line(
+            fitted[j][at], np.prod([fitted[i][at] for i in factors], axis=0, dtype=float)
+        ):
+            continue
+        if not np.allclose(raw(j, at), np.prod([raw(i, at) for i in factors], axis=0), 1e-6, 0):
+            product = " * ".join(
+                [names[i] for i in factors] + ["an indicator"] * (not isinstance(at, slice))
+            )
+            raise StatsScaleError(
+                f"Cannot convert {names[j]!r}: its values follow {product} as those were scaled, "
+                "so it would be left half converted. Write that product in a formula, in place of "
+                "the column."
+            )
+
+
+def _candidate_products(
+    columns: list[Array], count: int, is_scaled: Array
+) -> Iterator[tuple[int, Any, tuple[int, ...]]]:
+    """Find which of the first `count` columns follow a product of others, on a sample of rows.
+
+    A column with zeros may be a product with an indicator too, so it is also tried without them.
+    """
+    searches: list[tuple[list[int], Any]] = [(list(range(count)), slice(None))]
+    for j in range(count):
+        at = np.flatnonzero(columns[j])
+        if 3 < len(at) < len(columns[j]) - 1 and np.ptp(columns[j][at]):
+            searches.append(([j], at))
+    for wanted, at in searches if count and is_scaled.any() else ():
+        positions = np.arange(len(columns[0]))[at]
+        picked = np.random.default_rng(0).choice(
+            positions, min(len(positions), _SAMPLE_ROWS), replace=False
+        )
+        sample = np.array([column[picked] for column in columns], dtype=float)
+        targets = _unit_length(sample[wanted])
+        sample /= np.maximum(abs(sample).max(axis=1, keepdims=True), 1e-300)
+        budget = _MAX_PRODUCTS // (1 if isinstance(at, slice) else len(searches))
+        for factors in _products(len(columns), 2 if isinstance(at, slice) else 1, budget):
+            factors = factors[is_scaled[factors].any(axis=1)]
+            close = abs(_unit_length(sample[factors].prod(axis=1)) @ targets.T) > 1 - 1e-5
+            for i, j in zip(*np.nonzero(close), strict=True):
+                if wanted[j] not in factors[i]:
+                    yield wanted[j], at, tuple(factors[i])
+
+
+def _products(width: int, lowest: int, budget: int) -> Iterator[Array]:
+    """Yield batches of products, each a row of column numbers; past `budget`, only powers."""
+    for degree in range(lowest, _MAX_DEGREE + 1):
+        if degree > lowest and comb(width + degree - 1, degree) > budget // degree:
+            yield np.repeat(np.arange(width)[:, None], degree, axis=1)
+            continue
+        every = combinations_with_replacement(range(width), degree)
+        while batch := list(islice(every, 5000)):
+            yield np.array(batch)
+
+
+def _unit_length(series: Array) -> Array:
+    centred = series - series.mean(axis=-1, keepdims=True)
+    lengths = np.linalg.norm(centred, axis=-1, keepdims=True)
+    return centred / np.where(
+        lengths > 1e-9 * np.linalg.norm(series, axis=-1, keepdims=True), lengths, np.inf
+    )
+
+
+def _are_in_line(first: Array, second: Array) -> bool:
+    """Tell whether one is a linear function of the other, to the rounding of a stored file."""
+    is_varied = len(pd.unique(first[:10_000])) > 2
+    return is_varied and bool(abs(_unit_length(first) @ _unit_length(second)) > 1 - 1e-5)

@@ -1,0 +1,117 @@
+"""Choosing and learning the constants that standardize a fit."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statsscale._algebra.design import Constants
+from statsscale._conversion.recipe import Recipe
+from statsscale._errors import require_choice, require_known
+from statsscale._fits.fit import Fit
+from statsscale._fits.inputs import Input, inputs_of, two_values
+from statsscale._scale.columns import Columns, by_name
+from statsscale._scale.constants import Options, learn
+from statsscale._scale.moments import Moments, moments
+
+_TERM = "standardized(), where exclude can leave it raw"
+
+
+class Learnt(NamedTuple):
+    """An input that is standardized: by what rule, to what constants, and from what moments."""
+
+    input: Input
+    options: Options
+    constants: Constants
+    seen: Moments | None
+
+
+@dataclass(frozen=True)
+class StandardUnits:
+    """The options of `standardized`, which describes them."""
+
+    response: bool | None = None
+    center: Any = True
+    scale: Any = True
+    ddof: float = 1
+    only: Collection[str] | None = None
+    exclude: Collection[str] = ()
+    binary: str | None = None
+    method: str = "inputs"
+
+    def learn(self, fit: Fit) -> tuple[Recipe, list[Learnt]]:
+        require_choice("method", self.method, ["inputs", "columns"])
+        require_choice("binary", self.binary, ["scale", "center", "keep", None])
+        raw, by_column = fit.raw_recipe, self.method == "columns"
+        inputs = inputs_of(fit, raw, by_column)
+        for option in ("center", "scale"):
+            require_known(
+                by_name(getattr(self, option)) or (), [each.label for each in inputs], option
+            )
+
+        learnt = []
+        standard: dict[str, dict[str, Constants]] = {part: {} for part in fit.designs}
+        for each in self._chosen(fit, inputs):
+            columns = Columns(np.empty((0, each.width)), [each.label] * each.width, _TERM)
+            if (options := self._options(each, columns)) is None:
+                continue
+            seen = weights = None
+            if not options.is_fixed:
+                weights, columns = fit.weights, replace(columns, values=each.values())
+                seen = moments(columns.values, weights)
+            standard[each.part][each.key] = each.settled(learn(columns, options, weights, seen))
+            learnt.append(Learnt(each, options, standard[each.part][each.key], seen))
+        return fit.with_constant(replace(raw, standard=standard, by_column=by_column)), learnt
+
+    def _chosen(self, fit: Fit, inputs: Sequence[Input]) -> list[Input]:
+        known = [name for each in inputs for name in (each.label, *each.variables)]
+        exclude = _names(self.exclude, known, "exclude")
+        only = known if self.only is None else _names(self.only, known, "only")
+        response = self.response
+        if response is None and self.only is not None:
+            response = any(each.is_named(only) for each in inputs if each.part == "response")
+        if response:
+            fit.require_linear()
+        elif response is None:
+            response = fit.family.is_linear(fit.model)
+
+        def is_intercept(each: Input) -> bool:
+            """Dummies that add up to 1 stand in for the intercept, and centring would lose it."""
+            is_share = each.label in fit.raw_recipe.constant_weights.get(each.part, ())
+            return is_share and len(np.unique(each.values())) <= 2
+
+        return [
+            each
+            for each in inputs
+            if (response if each.part == "response" else each.is_named(only))
+            and not (each.is_named(exclude) or is_intercept(each))
+        ]
+
+    def _options(self, each: Input, columns: Columns) -> Options | None:
+        """Settle the centre and the scale of one input, or return None to leave it raw."""
+        center, scale = (_option(given, each) for given in (self.center, self.scale))
+        binary = self.binary or ("center" if isinstance(scale, str) and scale == "2sd" else "scale")
+        is_set = each.label in (by_name(self.scale) or ()) and self.binary is not None
+        applies = binary != "scale" and each.part != "response" and each.width == 1 and not is_set
+        if applies and (ends := two_values(each.values())):
+            center, scale = (
+                (center, float(ends[1] - ends[0])) if binary == "center" else (False, False)
+            )
+        if center is False and scale is False:
+            return None
+        return Options.read(columns, center, "sd" if scale is True else scale, self.ddof)
+
+
+def _names(given: Collection[str], known: list[str], argument: str) -> list[str]:
+    names = [str(name) for name in ([given] if isinstance(given, str) else given)]
+    require_known(names, known, argument)
+    return names
+
+
+def _option(given: Any, each: Input) -> Any:
+    if (mapping := by_name(given)) is not None:
+        given = mapping.get(each.label, True)
+    elif each.part == "response" and not isinstance(given, bool | np.bool_):
+        given = given if isinstance(given, str) and given != "2sd" else True
+    return bool(given) if isinstance(given, np.bool_) else given

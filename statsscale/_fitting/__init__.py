@@ -1,0 +1,1 @@
+"""`fit_scaled`: basis -> attempts -> converted results."""

@@ -1,0 +1,95 @@
+"""Orthogonal columns that span the same space as a design's."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.linalg
+
+from statsscale._errors import StatsScaleError
+from statsscale._fits.constant import adding_up_to_one
+from statsscale._scale.moments import row_blocks
+from statsscale._typing import Array
+
+
+def orthogonal_basis(matrix: Array, names: Sequence[Any], absorbs: bool) -> tuple[Array, Array]:
+    """Return B and Z, where ``Z = B[0] + matrix @ B[1:]`` has orthogonal columns of mean square 1.
+
+    If the columns span a constant, one of Z's is that constant and the rest are centred. They are
+    all centred if the model `absorbs` a constant. Otherwise centring would change the model.
+    """
+    count, width = matrix.shape
+    constant = np.zeros(width) if absorbs else _constant_weights(matrix)
+    means = np.ones(count) @ matrix / count if absorbs or constant.any() else np.zeros(width)
+    pivot = np.flatnonzero(constant)[:1]
+    others = np.setdiff1d(np.arange(width), pivot)
+
+    rotation = np.zeros((width, width))
+    if len(others):
+        rotation[np.ix_(others, others)] = _orthogonalising(matrix, means, others, names)
+    columns = np.empty((width, count))
+    for rows in row_blocks(count, width):
+        np.matmul(rotation.T, (matrix[rows] - means).T, out=columns[:, rows])
+    columns[pivot] = 1
+
+    shifts = -means @ rotation
+    shifts[pivot] = 1
+    return np.vstack([shifts * absorbs, rotation + np.outer(constant, shifts)]), columns.T
+
+
+def _constant_weights(matrix: Array) -> Array:
+    """Weigh the columns so that they add up to 1, or return zeros."""
+    sample = matrix[:: len(matrix) // 64 + 1]
+    for j in np.flatnonzero((sample == sample[0]).all(axis=0) & (sample[0] != 0)):
+        if (matrix[:, j] == sample[0, j]).all():
+            return np.eye(1, matrix.shape[1], j)[0] / sample[0, j]
+    weights = adding_up_to_one(matrix)
+    return weights * ((matrix @ weights == 1).all())
+
+
+def _orthogonalising(matrix: Array, means: Array, columns: Array, names: Sequence[Any]) -> Array:
+    """Return the upper triangular matrix that makes these `columns` orthogonal, once centred."""
+    gram = np.zeros((matrix.shape[1],) * 2)
+    with np.errstate(all="ignore"):
+        for rows in row_blocks(*matrix.shape):
+            block = matrix[rows] - means
+            gram += block.T @ block
+        sizes = np.sqrt(np.diag(gram)[columns] / len(matrix))
+        correlations = gram[np.ix_(columns, columns)] / len(matrix) / np.outer(sizes, sizes)
+    rounding = np.finfo(matrix.dtype if matrix.dtype.kind == "f" else float).eps
+    is_clear = (
+        np.isfinite(correlations).all() and (sizes > 1e3 * rounding * abs(means[columns])).all()
+    )
+    if is_clear and np.linalg.eigvalsh(correlations)[0] > 1e-8:
+        triangle = np.linalg.cholesky(correlations).T
+    else:  # the cross-products have lost too many digits
+        centred = matrix[:, columns] - means[columns]
+        peaks = abs(centred).max(axis=0)
+        for j in columns[peaks <= 30 * rounding * abs(means[columns])]:
+            _refuse([names[j]], means.any())
+        triangle = np.linalg.qr(centred / peaks, mode="r") / np.sqrt(len(matrix))
+        triangle = np.pad(triangle, [(0, len(columns) - len(triangle)), (0, 0)])
+        lengths = np.linalg.norm(triangle, axis=0)
+        sizes, triangle = peaks * lengths, triangle / lengths
+
+    # Rounding in a column is relative to its values, so centring magnifies it.
+    _, singular, directions = np.linalg.svd(triangle)
+    noise = rounding * (abs(directions) @ np.hypot(1, means[columns] / sizes))
+    for direction in directions[singular < (30 if rounding < 1e-10 else 2) * noise]:
+        _refuse(
+            [names[j] for j in columns[abs(direction) > 1e-3 * abs(direction).max()]], means.any()
+        )
+    return scipy.linalg.solve_triangular(triangle, np.eye(len(columns))) / sizes[:, None]
+
+
+def _refuse(names: Sequence[Any], is_centred: bool) -> NoReturn:
+    listed = ", ".join(map(str, names))
+    fault = (
+        f"the columns {listed} are collinear"
+        if len(names) > 1
+        else f"the column {listed} is {'constant' if is_centred else 'zero'}"
+    )
+    raise StatsScaleError(
+        f"Cannot fit this model: {fault}, to within rounding. Drop a redundant term or an empty "
+        "level. For high powers of a variable far from zero, use scale(...) in the formula."
+    )

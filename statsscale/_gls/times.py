@@ -1,0 +1,68 @@
+"""Reading the times of a series as numbers, and finding the step that they share."""
+
+import numpy as np
+import pandas as pd
+
+from statsscale._errors import StatsScaleError
+from statsscale._typing import Array
+
+
+def read_times(column: pd.Series) -> tuple[Array, str]:
+    """Return the times as numbers, and the name of their unit."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.array.asi8, f"period of {column.name} ({column.array.freqstr})"
+    kind = pd.api.types.infer_dtype(column) if column.dtype.kind == "O" else ""
+    if column.dtype.kind == "M" or kind in ("date", "datetime", "datetime64"):
+        return _count_dates(pd.DatetimeIndex(pd.to_datetime(column)))
+    if column.dtype.kind == "m" or kind.startswith("timedelta"):
+        return np.asarray(pd.to_timedelta(column) / pd.Timedelta(days=1), dtype=float), "day"
+    if column.dtype.kind not in "fiu" or not np.isfinite(column.to_numpy(float)).all():
+        raise StatsScaleError(
+            f"The times in {column.name!r} are not finite numbers, dates or periods. Convert them "
+            "with pd.to_numeric or pd.to_datetime."
+        )
+    return column.to_numpy(
+        float if column.dtype.kind == "f" else np.int64
+    ), f"unit of {column.name}"
+
+
+def _count_dates(dates: pd.DatetimeIndex) -> tuple[Array, str]:
+    """Count in months, quarters or years if the dates lie on such a grid, and else in days."""
+    local = dates.tz_localize(None)
+    time_of_day = local - local.normalize()
+    if (time_of_day == time_of_day[0]).all():
+        dates = local  # so that a change to summer time does not make a day shorter
+        if (
+            local.day == np.minimum(local.day.max(), local.days_in_month)
+        ).all() or local.is_month_end.all():
+            months = np.asarray(12 * local.year + local.month, dtype=np.int64)
+            months -= months.min()
+            size, unit = next(
+                each
+                for each in [(12, "year"), (3, "quarter"), (1, "month")]
+                if not (months % each[0]).any()
+            )
+            return months // size, unit
+    return np.asarray((dates - dates.min()) / pd.Timedelta(days=1), dtype=float), "day"
+
+
+def common_step(gaps: Array) -> float | None:
+    """Return the greatest step of which all `gaps` are multiples, if they have one.
+
+    Gaps that are only near multiples of the smallest, as months are in days, count as such.
+    """
+    smallest = gaps.min()
+    for parts, slack in [
+        *((n, 1e-4) for n in range(1, 21)),
+        (1, 0.125),
+        *((n, 1e-4) for n in range(21, 1001)),
+    ]:
+        step = smallest / parts
+        for sample in (gaps[:50], gaps):
+            counts = np.round(sample / step)
+            step = sample.sum() / counts.sum() if parts == 1 and slack > 0.1 else step
+            if abs(sample / step - np.round(sample / step)).max() > slack:
+                break
+        else:
+            return float(gaps.sum() / np.round(gaps / step).sum())
+    return None

@@ -1,0 +1,1 @@
+"""Tools for remaking statsmodels' objects. They know no model family."""

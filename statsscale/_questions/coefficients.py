@@ -1,0 +1,248 @@
+"""`coefficients`: raw and standardized coefficients in one table."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from statsscale._algebra import polynomial as poly
+from statsscale._algebra.design import Design
+from statsscale._algebra.target import Target, grouping
+from statsscale._conversion.design_map import DesignMap
+from statsscale._conversion.estimates import critical_value, table
+from statsscale._conversion.layout import Coefficients
+from statsscale._conversion.parameter_map import Conversion
+from statsscale._errors import StatsScaleError, require_choice, require_known
+from statsscale._families.family import link_name
+from statsscale._fits.fit import Fit
+from statsscale._fits.snapshot import unwrap
+from statsscale._fits.standard_units import StandardUnits
+from statsscale._questions import jackknife
+from statsscale._results.build import convert
+from statsscale._typing import Array, Results
+
+_RATIO_LINKS = ("log", "logit", "cloglog")
+_RATIOS = ["b", "ci_lower", "ci_upper", "beta", "beta_lower", "beta_upper"]
+
+
+def coefficients(
+    results: Results,
+    *,
+    level: float = 0.95,
+    exponentiate: bool = False,
+    moments: Literal["estimated", "fixed"] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Tabulate a fit's raw and standardized coefficients side by side.
+
+    Parameters
+    ----------
+    results : statsmodels results
+        Any fit that `unscale` covers: raw, scaled or converted.
+    level : float, default 0.95
+        The confidence level.
+    exponentiate : bool, default False
+        Give odds, rate or hazard ratios. Standard errors, thresholds and variances stay as they
+        are.
+    moments : {"estimated", "fixed"}, optional
+        Whether beta's interval allows for sampling error in the means and SDs, or takes them as
+        known, as suits a designed experiment. By default it allows for it wherever the jackknife
+        applies.
+    **options
+        Those of `standardized`, such as `only`, `scale` and `binary`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each raw coefficient: ``b``, ``se``, ``statistic``, ``pvalue``, ``ci_lower``,
+        ``ci_upper``, ``beta``, ``beta_se``, ``beta_lower``, ``beta_upper`` and ``per``. That is
+        the number of raw units that beta is per, and NaN for an input in an interaction or a
+        power. ``attrs["moments"]`` says which kind of interval beta has.
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm
+    >>> import statsscale.api as smf
+    >>> from statsscale import coefficients
+    >>> states = sm.datasets.statecrime.load_pandas().data
+    >>> fit = smf.ols("murder ~ poverty + urban", states).fit()
+    >>> coefficients(fit).loc["poverty", ["b", "beta", "per"]].round(2).tolist()
+    [0.75, 0.64, 3.11]
+    """
+    return report(Fit(results), level, exponentiate, moments, options)[0]
+
+
+class _Row(NamedTuple):
+    """A row of the table. `raw` and `standard` are places among the parameters, or -1 for none."""
+
+    label: Any
+    raw: int
+    standard: int
+    part: str | None = None  # None if it is no coefficient
+    is_intercept: bool = False
+    per: float = np.nan
+
+
+def report(
+    fit: Fit, level: float, exponentiate: bool, moments: str | None, options: dict[str, Any]
+) -> tuple[pd.DataFrame, Array]:
+    """Return the table, and which of its rows are slopes that can share one axis."""
+    require_choice("moments", moments, ["estimated", "fixed", None])
+    require_known(options, [each.name for each in fields(StandardUnits)], "A keyword")
+    ratio_parts = _ratio_parts(fit) if exponentiate else None
+    recipe, learnt = StandardUnits(**options).learn(fit)
+    raw, standard = fit.conversion(fit.raw_recipe), fit.conversion(recipe)
+    (labels, b, se), (_, beta, beta_se) = (_estimates(fit, each) for each in (raw, standard))
+
+    df: Any = np.full(len(beta), fit.estimates.df)
+    obstacle = None if moments == "fixed" else jackknife.obstacle(fit, learnt)
+    if obstacle and moments == "estimated":
+        raise StatsScaleError(
+            f"The jackknife cannot allow for error in the means and SDs here: {obstacle}. Pass "
+            "moments='fixed', or bootstrap the whole fit."
+        )
+    is_estimated = not obstacle and moments != "fixed" and any(each.seen for each in learnt)
+    if is_estimated:
+        beta_se, df = jackknife.standard_errors(fit, standard, learnt, beta_se)
+    margin = critical_value(level, df) * beta_se
+
+    rows = list(_rows(raw, standard, labels))[: -fit.family.unreported(fit.model) or None]
+    left = table(b, se, fit.estimates.df, level)
+    right = np.column_stack([beta, beta_se, beta - margin, beta + margin])
+    padded = [
+        np.vstack([side, np.full(side.shape[1], np.nan)]) for side in (left.to_numpy(), right)
+    ]
+    values = np.column_stack(
+        [
+            padded[0][[r.raw for r in rows]],
+            padded[1][[r.standard for r in rows]],
+            [r.per for r in rows],
+        ]
+    )
+    index = pd.Index([row.label for row in rows])
+    index.names = getattr(labels, "names", index.names)
+    frame = pd.DataFrame(
+        values, index, [*left, "beta", "beta_se", "beta_lower", "beta_upper", "per"]
+    )
+    is_shown = np.array([row.part in (ratio_parts or fit.layout.parts) for row in rows])
+    if exponentiate:
+        with np.errstate(over="ignore"):
+            frame.loc[is_shown, _RATIOS] = np.exp(frame.loc[is_shown, _RATIOS])
+    frame.attrs["moments"] = "estimated" if is_estimated else moments or "fixed"
+    return frame, is_shown & [not row.is_intercept for row in rows]
+
+
+def _ratio_parts(fit: Fit) -> list[str]:
+    """Name the parts whose coefficients are logs of ratios; a part with no link holds variances."""
+    links = {
+        p: fit.family.link(fit.model, p) for p in fit.layout.parts if fit.layout.coefficients(p)
+    }
+    links = {part: link for part, link in links.items() if link is not None or part == "main"}
+    for part, link in links.items():
+        if link_name(link) not in _RATIO_LINKS:
+            raise StatsScaleError(
+                f"exponentiate needs a log, logit or cloglog link. The {part} coefficients of this "
+                f"{type(fit.model).__name__} have another, so they make no ratios. Leave it out."
+            )
+    return list(links)
+
+
+def _estimates(fit: Fit, conversion: Conversion) -> tuple[Any, Array, Array]:
+    results = unwrap(convert(fit, conversion))
+    values, cov = results.params.ravel("F"), fit.family.covariance(results)
+    with np.errstate(invalid="ignore"):
+        errors = np.full(len(values), np.nan) if cov is None else np.sqrt(np.diag(cov))
+    return fit.family.labels(results.model), values, errors
+
+
+def _rows(raw: Conversion, standard: Conversion, labels: Any) -> Iterator[_Row]:
+    """Pair the parameters of the two sides. Those that only `standard` has end their segment."""
+    for (segment, left), (_, right) in zip(raw.target_layout, standard.target_layout, strict=True):
+        if not isinstance(segment, Coefficients):
+            yield from (
+                _Row(labels[left.start + i], left.start + i, right.start + i)
+                for i in range(segment.size)
+            )
+            continue
+        part, design = segment.part, raw.maps[segment.part].target
+        places = {name: j for j, name in enumerate(_raw_names(standard.maps[part], design))}
+        per = _per(standard.maps[part])
+        for i, name in enumerate(design.names):
+            at, is_intercept = places.pop(name, None), i == design.intercept_column
+            standard_at, unit = (-1, np.nan) if at is None else (right.start + at, per[at])
+            yield _Row(
+                labels[left.start + i], left.start + i, standard_at, part, is_intercept, unit
+            )
+        for name, at in places.items():
+            first, label = labels[left.start], segment.prefix + name
+            is_intercept = at == standard.maps[part].target.intercept_column
+            yield _Row(
+                (first[0], label) if isinstance(first, tuple) else label,
+                -1,
+                right.start + at,
+                part,
+                is_intercept,
+            )
+
+
+def _raw_names(standard: DesignMap, raw: Design) -> list[str]:
+    """Name each standardized column as it would be without its `scale`."""
+    design = standard.target
+    if len(standard.steps) > 1:  # each raw column was scaled
+        return [
+            term.factors[0].variables[0] if term.factors else raw.engine.intercept
+            for term in design.terms
+        ]
+    opened, names = (
+        Target(design, replace(standard.steps[0].target.units, prescaled={}, standard={})),
+        [],
+    )
+    for block in design.blocks:
+        pieces = []
+        for factor, labels in zip(block.factors, block.labels, strict=True):
+            new = opened.rewritten[factor] or (factor,)
+            is_flag = factor.levels is None and new[0].levels is not None
+            labels = ["[T.True]"] if is_flag else labels if factor.levels else new[0].labels
+            pieces.append([":".join(each.name for each in new) + label for label in labels])
+        names += [
+            ":".join(each[::-1]) or design.engine.intercept for each in product(*pieces[::-1])
+        ]
+    return names
+
+
+def _per(standard: DesignMap) -> Array:
+    """Give the scale of each column's input, if that input enters no product or power."""
+    raw = standard.steps[0].target
+    last, by_column = standard.steps[-1].target, len(standard.steps) > 1
+    per = np.full(len(last.design.names), np.nan)
+
+    def inputs(factor: Any) -> set[Any]:
+        columns = raw.polynomials.get(factor)
+        return (
+            {grouping(factor)} if columns is None else {s for p in columns for m in p for s, _ in m}
+        )
+
+    def is_simple(block: Any) -> bool:
+        columns = [p for f in block.factors for p in raw.polynomials.get(f, [])]
+        return len(block.factors) == 1 and all(poly.degree(m) <= 1 for p in columns for m in p)
+
+    entangled = set().union(
+        *(inputs(f) for b in raw.design.blocks if not is_simple(b) for f in b.factors)
+    )
+    for block, columns in raw.design.columns.items():
+        if not is_simple(block) or inputs(block.factors[0]) & entangled:
+            continue
+        for j, column in enumerate(columns):
+            name = raw.design.names[column]
+            if by_column:
+                key, j = f"Q({name!r})", 0
+                column = column + len(last.design.names) - len(raw.design.names)
+            elif block.codings:
+                key = ""
+            else:
+                (key, j), _ = poly.leading(raw.polynomials[block.factors[0]][j])[0]
+            per[column] = last.units.standard[key].at(j)[1] if key in last.units.standard else 1.0
+    return per[standard.padded :]

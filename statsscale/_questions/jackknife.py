@@ -1,0 +1,214 @@
+"""Standard errors of standardized coefficients that allow for error in the means and SDs.
+
+Leaving out one observation, or one cluster, moves the means and SDs, and it moves the fitted
+coefficients. Both moves are had in closed form, and the conversion is then run with an array in
+place of each constant. The rows go through in blocks, so nothing is refitted and nothing has the
+size of the design.
+
+- If the response's moments are estimated, they move together with the coefficients, and the
+  variance is the jackknife's of both at once.
+- Otherwise it is the fit's own, plus the jackknife's of the moments alone. If the model is right
+  the two are uncorrelated. A sandwich covariance does not assume that, so it gets the cross term.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statsscale._algebra.units import Scaling, Substitute
+from statsscale._conversion.layout import Coefficients
+from statsscale._conversion.parameter_map import Conversion
+from statsscale._families.family import Equations
+from statsscale._fits.fit import Fit
+from statsscale._fits.standard_units import Learnt
+from statsscale._scale.moments import Weights
+from statsscale._typing import Array
+
+_BLOCK_SIZE = 131_072  # numbers, so that a block's arrays stay in the cache
+_ALONE = 1 - 1e-7  # a leverage above this means that the rest lose rank
+
+
+def obstacle(fit: Fit, learnt: Sequence[Learnt]) -> str | None:
+    """Say why the jackknife does not apply, if it does not."""
+    if any(each.options.uses_quantiles for each in learnt):
+        return "it is inconsistent for a median, MAD or IQR"
+    if cause := fit.family.jackknife_obstacle(fit.source):
+        return cause
+    if (clusters := fit.family.clusters(fit.source)) is None:
+        return None
+    if np.ndim(clusters := np.squeeze(np.asarray(clusters))) > 1:
+        return "the fit has two-way clusters"
+    return "the fit has a single group" if (clusters == clusters[0]).all() else None
+
+
+def standard_errors(
+    fit: Fit, conversion: Conversion, learnt: Sequence[Learnt], fixed: Array
+) -> tuple[Array, Array]:
+    """Return each converted parameter's standard error and degrees of freedom.
+
+    `fixed` are the errors with the moments taken as known. Parameters that owe nothing to an
+    estimated constant keep them.
+    """
+    learnt = [each for each in learnt if each.seen is not None]
+    family, params = fit.family, fit.estimates.values[:, None]
+    is_joint = any(each.input.part == "response" for each in learnt)
+    equations = family.equations(fit.source) if is_joint or family.is_sandwich(fit.source) else None
+    weights, clusters = fit.weights, family.clusters(fit.source)
+    beta = conversion.apply(params, 1)
+
+    count, sums = 0.0, np.zeros((4, len(beta)))
+    for at in _blocks(len(fit.model.endog), clusters, max(len(params), len(beta))):
+        share = _Share(at, weights)
+        change = np.zeros((len(params), len(share.counts)))
+        if equations is not None:
+            change[: len(equations.inverse)] = _change(equations, share, is_joint)
+        moved = params + change if is_joint else np.broadcast_to(params, change.shape)
+        moves = conversion.apply(moved, 1, _without(learnt, share))
+        moves -= beta
+        counted = moves if weights is None else moves * share.counts
+        count += share.counts.sum()
+        sums[:2] += counted.sum(axis=1), np.einsum("ij,ij->i", counted, moves)
+        if equations is not None and not is_joint:
+            others = conversion.apply(change)
+            sums[2:] += others @ share.counts, np.einsum("ij,ij->i", counted, others)
+
+    total, squares, others, products = sums
+    variance = squares - total**2 / count + 2 * (products - total * others / count)
+    variance *= (count - 1) / count
+    is_whole = np.concatenate(
+        [[is_joint and isinstance(s, Coefficients)] * s.size for s, _ in conversion.target_layout]
+    )
+    variance += np.where(is_whole, 0, 1) * fixed**2
+    depends = _depends(conversion, learnt)
+    df = np.where(depends & (clusters is not None), count - 1, fit.estimates.df)
+    return np.where(depends, np.sqrt(np.maximum(variance, 0)), fixed), df
+
+
+def _blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:
+    """Yield runs of single rows, or matrices that hold a cluster's row numbers in each row."""
+    step = max(_BLOCK_SIZE // width, 256)
+    if clusters is None:
+        yield from (slice(start, min(start + step, size)) for start in range(0, size, step))
+        return
+    codes = pd.factorize(np.ravel(clusters))[0]
+    sizes = np.bincount(codes)
+    order, starts = np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes
+    for members in np.unique(sizes):
+        firsts, together = starts[sizes == members], max(step // members, 1)
+        for start in range(0, len(firsts), together):
+            yield order[firsts[start : start + together, None] + np.arange(members)]
+
+
+class _Share:
+    """What is left out at each turn of a block: one observation of a row, or a whole cluster.
+
+    Attributes
+    ----------
+    rows, members
+        The block's rows, and how many of them each turn has; None stands for part of one.
+    counts, fraction
+        How many such turns there are, and what fraction of its rows each leaves out.
+    weight, squares
+        For each row, the weight that goes with it, and the sum of those weights' squares.
+    """
+
+    def __init__(self, at: slice | Array, weights: Weights | None) -> None:
+        self.rows, self.members = (at, None) if isinstance(at, slice) else (at.ravel(), at.shape[1])
+        self.counts = np.ones(at.stop - at.start if isinstance(at, slice) else len(at))
+        self.fraction: Any = 1.0
+        if weights is not None and self.members is None:
+            self.counts = weights.counts[at]
+            self.fraction = 1 / np.maximum(self.counts, 1)
+        self.weight: Any = 1.0 if weights is None else weights.total[self.rows] * self.fraction
+        self.squares: Any = 1.0 if weights is None else weights.squares[self.rows] * self.fraction
+
+    def total(self, values: Any) -> Any:
+        """Add up a value for each row into one for each turn."""
+        if self.members is None:
+            return values
+        return (
+            values * self.members
+            if np.ndim(values) == 0
+            else values.reshape(-1, self.members).sum(axis=1)
+        )
+
+
+def _without(learnt: Sequence[Learnt], share: _Share) -> Substitute:
+    """Put, for each estimated constant, its value with each turn's observations left out."""
+    moved = {}
+    gone, squares_gone = share.total(share.weight), share.total(share.squares)
+    for each, options, constants, seen in learnt:
+        assert seen is not None
+        for j, values in enumerate(each.values(share.rows).T):
+            center, scale = constants.at(j)
+            whole, spread = seen.weight[j], seen.spread[j] or 1.0
+            scores = (values - seen.mean[j]) / spread
+            weighted = scores if np.ndim(share.weight) == 0 else scores * share.weight
+            rest = whole - gone
+            shift = share.total(weighted) / -rest
+            new_center = center + shift * spread if isinstance(options.center, str) else center
+            new_scale: Any = scale
+            if isinstance(options.scale, str):
+                variance = (whole - share.total(weighted * scores)) / rest - shift * shift
+                kept = seen.unbiased_share(options.ddof)[j]
+                variance *= kept / (
+                    1 - options.ddof * (seen.weight_squares[j] - squares_gone) / rest**2
+                )
+                new_scale = scale * np.sqrt(np.maximum(variance, 0))
+            moved[(each.key, j), center, scale] = new_center, new_scale
+
+    def substitute(scaling: Scaling) -> tuple[Any, Any]:
+        return moved.get((scaling.atom, scaling.center, scaling.scale), scaling[1:3])
+
+    return substitute
+
+
+def _depends(conversion: Conversion, learnt: Sequence[Learnt]) -> Array:
+    """Tell which converted parameters move when the estimated constants do."""
+    options = {
+        (each.input.key, j): each.options for each in learnt for j in range(each.input.width)
+    }
+    nudges = {atom: np.array([0, 0.1 + 0.5 / (i + 1)]) for i, atom in enumerate(options)}
+
+    def nudged(scaling: Scaling) -> tuple[Any, Any]:
+        _, center, scale, _, atom = scaling
+        if atom not in options:
+            return center, scale
+        nudge, own = nudges[atom], options[atom]
+        return center + scale * nudge * isinstance(own.center, str), scale * (
+            1 + nudge * isinstance(own.scale, str)
+        )
+
+    params = np.tile(np.sqrt(np.arange(2, conversion.layout.size + 2))[:, None], 2)
+    before, after = conversion.apply(params, 1, nudged).T
+    return ~np.isclose(before, after, 1e-12, 0)
+
+
+def _change(equations: Equations, share: _Share, exact: bool) -> Array:
+    """Give the change in the parameters at each turn, with a column for each.
+
+    It is `exact` for least squares, unless the rest lose rank. Otherwise it is the first-order one.
+    """
+    left, right, residuals = equations.at(share.rows)
+    inverse, exact = equations.inverse, exact and right is not None
+    if share.members is None:
+        pull, size = inverse @ left.T, residuals * -share.fraction
+        if exact:
+            leverage = np.einsum("ij,ji->j", pull, right) * share.fraction
+            size = size / np.where(leverage < _ALONE, 1 - leverage, 1)
+        pull *= size
+        return pull
+
+    shape = len(share.counts), share.members, -1
+    pull, residuals = (left @ inverse.T).reshape(shape).swapaxes(1, 2), residuals.reshape(shape)
+    if not exact or right is None:
+        return -(pull @ residuals)[..., 0].T
+    right = right.reshape(shape)
+    by_row = share.members < len(inverse)  # solve whichever system is smaller
+    hat = right @ pull if by_row else pull @ right
+    suspects = np.flatnonzero(np.trace(hat, axis1=1, axis2=2) > _ALONE)
+    hat[suspects[np.linalg.eigvals(hat[suspects]).real.max(axis=1) > _ALONE]] = 0
+    solved = np.linalg.solve(np.eye(hat.shape[1]) - hat, residuals if by_row else pull @ residuals)
+    return -(pull @ solved if by_row else solved)[..., 0].T

@@ -1,0 +1,134 @@
+"""The raw values of the variables at which a question is answered."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statsscale._algebra.target import grouping
+from statsscale._errors import StatsScaleError, require_known
+from statsscale._fits.inputs import two_values
+from statsscale._questions.predictor import Predictor
+from statsscale._scale.columns import by_name
+from statsscale._scale.moments import moments
+
+MAX_POINTS = 1_000_000
+
+
+class Points:
+    """The variables that `predictor` needs, and their usual values."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+        self.known = [name for factor in predictor.design.factors for name in factor.variables]
+
+    @cached_property
+    def variables(self) -> list[str]:
+        predictor = self.predictor
+        columns = predictor.design.engine.dtypes or ()
+        plain = {atom.label for key, atom in predictor.atoms.items() if key not in predictor.opaque}
+        names = (name for factor in predictor.factors for name in factor.variables)
+        return list(
+            dict.fromkeys(n for n in names if n in plain or n in self.levels or n in columns)
+        )
+
+    @cached_property
+    def levels(self) -> dict[str, Sequence[Any]]:
+        """The levels of each variable that is used as a factor, or holds Booleans."""
+        predictor = self.predictor
+        coded = {grouping(f)[0]: f.levels for f in predictor.factors if f.levels is not None}
+        is_boolean = predictor.design.engine.is_boolean
+        flags = {
+            atom.label: (False, True) for atom in predictor.atoms.values() if is_boolean(atom.core)
+        }
+        return {name: levels for name, levels in (flags | coded).items() if name in self.known}
+
+    def choices(self, name: str) -> Sequence[Any] | None:
+        """List the values of a variable that is not continuous: levels, text, or two numbers."""
+        if name in self.levels:
+            return self.levels[name]
+        observed = self.predictor.observed(name)
+        if observed.dtype.kind not in "fiu":
+            return sorted(observed.unique())
+        return two_values(observed.to_numpy(float))
+
+    def reference(self, name: str) -> Any:
+        """Give the level whose contrasts are all 0, or else the first."""
+        for block in self.predictor.blocks:
+            for factor, coding in block.codings.items():
+                if grouping(factor)[0] == name and not coding.matrix.any(axis=1).all():
+                    return (factor.levels or ())[np.argmin(coding.matrix.any(axis=1))]
+        return (self.choices(name) or ())[0]
+
+    def mean_and_sd(self, name: str) -> tuple[float, float]:
+        """Give the moments that `standardized` uses."""
+        fit = self.predictor.fit
+        seen = moments(self.predictor.observed(name).to_numpy(float)[:, None], fit.weights)
+        return float(seen.mean[0]), float(seen.sd(ddof=1)[0])
+
+    def typical(self, name: str) -> Any:
+        """Give the mean of a numeric variable, and the reference level of any other."""
+        is_numeric = name not in self.levels and self.predictor.observed(name).dtype.kind in "fiu"
+        return self.mean_and_sd(name)[0] if is_numeric else self.reference(name)
+
+    def low_to_high(self, name: str) -> Sequence[Any]:
+        """Give each choice, or else the mean and one SD either side, within the observed range."""
+        if (choices := self.choices(name)) is not None:
+            return choices
+        mean, sd = self.mean_and_sd(name)
+        return np.unique(np.clip(mean + sd * np.array([-1, 0, 1]), *self.ends(name))).tolist()
+
+    def ends(self, name: str) -> tuple[float, float]:
+        observed = self.predictor.observed(name)
+        return float(observed.min()), float(observed.max())
+
+    def read(self, at: Any) -> dict[str, Any]:
+        """Check `at`, and return a list of values for each variable that it names."""
+        given = {} if at is None else by_name(at)
+        if given is None:
+            raise StatsScaleError(
+                f"at={at!r} names no variable. Pass a dict, such as {{'x': [1, 2]}}."
+            )
+        require_known(given, self.known, "at")
+        return {
+            name: list(values) if np.ndim(values) else [values] for name, values in given.items()
+        }
+
+    def grid(
+        self, values: Mapping[str, Sequence[Any]], start: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """Take every combination of `values` with each row of `start`; the last varies fastest."""
+        start = pd.DataFrame(index=[0]) if start is None else start
+        shape = len(start), *map(len, values.values())
+        if not prod(shape):
+            raise StatsScaleError(
+                "at holds no values. Pass at least one for each variable it names."
+            )
+        if prod(shape) > max(MAX_POINTS, len(start)):
+            raise StatsScaleError(
+                f"The values of {', '.join(values)} make {prod(shape):,} combinations, above the "
+                f"limit of {MAX_POINTS:,}. Fix some of them in at, or pass a frame of points."
+            )
+        varied = [size > 1 for size in shape]
+        places = iter(np.unravel_index(np.arange(prod(shape)), [n for n in shape if n > 1] or [1]))
+        first, *rest = (next(places) if varies else np.zeros(prod(shape), int) for varies in varied)
+        columns = {name: start[name].array.take(first) for name in start}
+        columns |= {
+            n: pd.Series(list(v)).array.take(at)
+            for (n, v), at in zip(values.items(), rest, strict=True)
+        }
+        points = pd.DataFrame(columns, pd.RangeIndex(prod(shape)))
+        for name in (name for name in self.variables if name in points):
+            self._require_valid(name, points[name])
+        return points
+
+    def _require_valid(self, name: str, values: pd.Series) -> None:
+        if name in self.levels:
+            require_known(values.unique(), self.levels[name], f"at[{name!r}]")
+        elif values.isna().any() or (
+            values.dtype.kind not in "fiub" and self.predictor.observed(name).dtype.kind in "fiu"
+        ):
+            raise StatsScaleError(f"at[{name!r}] holds other values than numbers. Pass numbers.")

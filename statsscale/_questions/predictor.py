@@ -1,0 +1,236 @@
+"""A fit's linear predictor and its derivatives, at any raw values of the variables.
+
+Each atom is put at its value plus its own derivative times a step, and the columns are multiplied
+out as for any other change of units. The constant term is then the column's value, and the
+coefficient of the step is its derivative. Only atoms that hold the variable inside a function need
+a numerical one.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from statsscale._algebra import polynomial as poly
+from statsscale._algebra.design import Block, Design, Factor, Term
+from statsscale._algebra.forms import Atom, atom_width, atoms
+from statsscale._algebra.target import Target, grouping
+from statsscale._errors import StatsScaleError
+from statsscale._fits import rows
+from statsscale._fits.estimability import is_estimable
+from statsscale._fits.fit import Fit
+from statsscale._fits.inputs import atom_inputs, atom_values
+from statsscale._syntax.expression import variable_name, variables_in
+from statsscale._typing import Array, Indices
+
+_STEP: poly.Monomial = ((("step", 0), 1),)
+# Weights for the derivative at the last, the middle and the first of five points.
+_FIVE_POINT = np.array([[3, -16, 36, -48, 25], [1, -8, 0, 8, -1], [-25, 48, -36, 16, -3]]) / 12
+
+
+class Predictor:
+    """The part of `fit`'s main design that involves `variable`, or with None all of it.
+
+    Attributes
+    ----------
+    blocks, factors, atoms
+        What that part is made of.
+    opaque
+        The keys of the atoms that are more than a plain variable.
+    """
+
+    def __init__(self, fit: Fit, variable: str | None = None) -> None:
+        self.fit, self.design = fit, fit.designs["main"]
+        self.conversion = fit.conversion(fit.raw_recipe)
+        self.target = self.conversion.main.steps[0].target
+        if self.conversion.main.padded:
+            self.target = Target(self.design, self.target.units)
+        self.blocks = [
+            block
+            for block in self.design.blocks
+            if variable is None or any(variable in factor.variables for factor in block.factors)
+        ]
+        self.factors = list(dict.fromkeys(f for block in self.blocks for f in block.factors))
+        self.atoms: dict[str, Atom] = {}
+        for factor in (factor for factor in self.factors if factor.levels is None):
+            form = self.target.forms[factor]
+            self.atoms |= atoms(form)
+            if atom_width(form, factor) > 1 and any(
+                variable_name(a.core) for a in atoms(form).values()
+            ):
+                raise refusal(factor.name, "that is a matrix of variables")
+        self.opaque = [key for key, atom in self.atoms.items() if not variable_name(atom.core)]
+        self._observed: dict[str, pd.Series] = {}
+        self._require_rowwise()
+
+    @cached_property
+    def frame(self) -> tuple[pd.DataFrame, Indices]:
+        wanted = (factor.name for factor in self.factors)
+        return rows.verified_frame(
+            self.fit.model, "main", self.design, self.target.units.prescaled, wanted
+        )
+
+    def observed(self, name: str) -> pd.Series:
+        """Give a variable's raw values in the fitted rows."""
+        if name not in self._observed:
+            inputs = atom_inputs(self.fit.model, "main", self.target)
+            if own := next(
+                (each for each in inputs if each.is_variable and each.label == name), None
+            ):
+                self._observed[name] = pd.Series(own.values()[:, 0], copy=False)
+            else:
+                self._observed[name] = self.frame[0][name].iloc[self.frame[1]]
+        return self._observed[name]
+
+    def is_linear_in(self, variable: str) -> bool:
+        """Tell whether the slope in `variable` is the same at all of its own values."""
+        if any(variable in variables_in(self.atoms[key].core) for key in self.opaque):
+            return False
+        own = {key for key, atom in self.atoms.items() if atom.label == variable}
+
+        def degree(factor: Factor) -> int:
+            monomials = (m for column in self.target.fitted.get(factor, [{(): 1}]) for m in column)
+            return max(sum(n for (key, _), n in m if key in own) for m in monomials)
+
+        return all(sum(map(degree, block.factors)) <= 1 for block in self.blocks)
+
+    def columns(self, points: pd.DataFrame, along: str | None = None) -> Array:
+        """Give the design's columns at each point, or their derivatives `along` a variable."""
+        pairs = {key: self._atom_at(key, points, along) for key in self.atoms}
+
+        def value_of(atom: Atom, column: int) -> poly.Polynomial:
+            value, derivative = (array[:, column] for array in pairs[atom.key])
+            return {(): value, _STEP: derivative} if along else {(): value}
+
+        built = np.zeros((len(points), len(self.design.names)))
+        for block in self.blocks:
+            contrasts = self._contrasts(block, points)
+            for chosen, columns in block.strips(self.design.columns[block]):
+                numeric = poly.multiply(
+                    self.target.units.fitted(self.target.forms[factor], j, value_of=value_of)
+                    for factor, j in chosen.items()
+                )
+                built[:, columns] = contrasts * np.reshape(numeric[_STEP if along else ()], (-1, 1))
+        return built
+
+    def estimate(
+        self, columns: Array, what: str, is_level: bool = False
+    ) -> list[tuple[Array, Array]]:
+        """Combine the coefficients by each row of `columns`, in the response's raw units.
+
+        Returns values and standard errors for each outcome, with NaN for what is not estimable.
+        The rows are differences, unless `is_level`.
+        """
+        fit, conversion = self.fit, self.conversion
+        columns = conversion.main.in_basis(columns, is_level)
+        unknown = np.where(is_estimable(fit.model, columns), 0, np.nan)
+        found = []
+        for _, at in fit.layout.coefficients():
+            weights = columns * conversion.factor * (unknown == 0)[:, None]
+            values, errors = fit.estimates.part(at).combine(weights, lambda i: what)
+            found.append((values + conversion.shift * is_level + unknown, errors + unknown))
+        return found
+
+    def _contrasts(self, block: Block, points: pd.DataFrame) -> Array:
+        """Multiply out the block's categorical factors, the first one's columns varying fastest."""
+        product = np.ones((len(points), 1))
+        for factor in (factor for factor in block.factors if factor in block.codings):
+            if (name := grouping(factor)[0]) in points:
+                position = {level: i for i, level in enumerate(factor.levels or ())}
+                codes, levels = pd.factorize(points[name])
+                coded = block.codings[factor].matrix[[position[level] for level in levels]][codes]
+            else:
+                coded = rows.evaluate(self._alone(factor, block), points)
+            product = (coded[:, :, None] * product[:, None, :]).reshape(len(points), -1)
+        return product
+
+    def _alone(self, factor: Factor, block: Block) -> Design:
+        alone = Block((factor,), {factor: block.codings[factor]})
+        return Design([Term(alone.factors, [alone])], self.design.engine)
+
+    def _atom_at(self, key: str, points: pd.DataFrame, along: str | None) -> tuple[Array, Array]:
+        """Give an atom's values and derivatives, with a column for each of its columns."""
+        atom = self.atoms[key]
+        if key not in self.opaque:
+            values = np.asarray(points.get(atom.label, np.zeros(len(points))), float)[:, None]
+            return values, np.full_like(values, atom.label == along)
+        values = atom_values(self.target, [key], points)[key]
+        if not np.isfinite(values).all():
+            raise refusal(atom.code, "it is not defined at some of these values")
+        moves = along is not None and along in variables_in(atom.core)
+        return values, self._differentiate(key, points, str(along)) if moves else 0 * values
+
+    def _require_rowwise(self) -> None:
+        """Refuse expressions such as ``x - x.min()``, which would learn again from the points."""
+        for key in self.opaque:
+            atom = self.atoms[key]
+            self._compare_rows(
+                atom.code,
+                variables_in(atom.core),
+                lambda f, k=key: atom_values(self.target, [k], f)[k],
+            )
+        coded = {factor: block for block in self.blocks for factor in block.codings}
+        for factor, block in coded.items():
+            if grouping(factor)[0] not in factor.variables:
+                design = self._alone(factor, block)
+                self._compare_rows(
+                    factor.name, factor.variables, lambda f, d=design: rows.evaluate(d, f)
+                )
+
+    def _compare_rows(
+        self, term: str, variables: Sequence[str], evaluate: Callable[..., Array]
+    ) -> None:
+        """Evaluate the rows with the extreme values one at a time, and among all the others."""
+        frame, kept = self.frame
+        picked = {kept[-1], kept[len(kept) // 2]}
+        for name in (
+            name for name in variables if name in frame and frame[name].dtype.kind in "fiu"
+        ):
+            values = frame[name].to_numpy(float, na_value=np.nan)[kept]
+            picked |= {kept[np.argmin(values)], kept[np.argmax(values)]}
+        try:
+            whole = evaluate(frame)
+            alone = np.vstack(
+                [evaluate(frame.iloc[[row]].reset_index(drop=True)) for row in picked]
+            )
+            allowed = 1e-6 * np.ptp(whole[kept], axis=0) + 1e-12 * abs(alone)
+            if (abs(alone - whole[list(picked)]) <= allowed).all():
+                return
+        except StatsScaleError:
+            pass
+        raise StatsScaleError(
+            f"Cannot evaluate {term} at new points: its value in one row depends on other rows, or "
+            "on values outside the frame. Write its statistic as a number in the formula, or make "
+            "it a column."
+        )
+
+    def _differentiate(self, key: str, points: pd.DataFrame, variable: str) -> Array:
+        """Take five-point differences, where those from the left and from the right agree."""
+        observed, x = self.observed(variable), points[variable].to_numpy(float)
+        low, high = observed.min(), observed.max()
+        stacked = pd.concat([points] * 5, ignore_index=True)
+        derivative, pending = np.zeros(1), np.True_
+        for exponent in (-10, -16, -22, -28):
+            step = 2.0 ** (np.round(np.log2(float(observed.std()))) + exponent)
+            # At the ends of the data a spline is defined on one side only, so look inwards.
+            inward = np.select([abs(x - low) < 2 * step, abs(x - high) < 2 * step], [2, -2], 0)
+            offsets = np.arange(-2, 3)[:, None] + inward
+            stacked[variable] = (x + step * offsets).ravel()
+            f = atom_values(self.target, [key], stacked)[key].reshape(5, len(points), -1)
+            estimate = np.einsum("pi,ipc->pc", _FIVE_POINT[inward // 2 + 1], f) / step
+            left, right = (3 * f[2] - 4 * f[1] + f[0]), (-3 * f[2] + 4 * f[3] - f[4])
+            size = np.ptp(f, axis=0).max(axis=1, keepdims=True) + 1e-9 * abs(f[2])
+            smooth = abs(left - right) <= 1e-6 * size
+            derivative = np.where(pending & smooth, estimate, derivative)
+            pending = pending & ~smooth
+            if not np.any(pending):
+                return derivative
+        raise refusal(self.atoms[key].code, "it has a kink or a jump at some of these values")
+
+
+def refusal(term: str, cause: str) -> StatsScaleError:
+    return StatsScaleError(
+        f"Cannot follow the linear predictor through {term}: {cause}. Compare the fit's own "
+        "predictions instead, or pass other values in at."
+    )

@@ -1,0 +1,92 @@
+"""The two scaled forms of a raw formula that `compare_scalings` sets beside it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from statsscale._algebra.design import Constants, Factor
+from statsscale._algebra.forms import atoms
+from statsscale._algebra.target import Target
+from statsscale._algebra.units import Units
+from statsscale._errors import StatsScaleError
+from statsscale._fits.fit import Fit
+from statsscale._fits.inputs import atom_inputs, atom_values
+from statsscale._fits.rows import numbered_frame
+from statsscale._scale.columns import Columns
+from statsscale._scale.constants import Options, learn
+from statsscale._syntax.expression import key, parse
+from statsscale._typing import Array
+
+
+def scaled_terms(raw: Fit) -> dict[str, list[tuple[Factor, ...]]]:
+    """For "inputs" and "product", give each term's factors, with the constants `scale` would learn."""
+    design, engine = raw.designs["main"], raw.designs["main"].engine
+    target = Target(design, Units(opening="variables"))
+    inputs = [each for each in atom_inputs(raw.model, "main", target) if each.width == 1]
+    if target.changed or not inputs:
+        fault = (
+            f"scales {next(iter(target.changed)).name} already"
+            if target.changed
+            else "has no numeric input"
+        )
+        raise StatsScaleError(f"The formula {fault}. Pass a raw one, such as 'y ~ x1 * x2'.")
+    frame = numbered_frame(raw.model)  # `scale` learns from rows that the fit drops, too
+    is_whole = len(frame) == len(raw.model.endog)
+    values = {
+        i.key: i.values() if is_whole else atom_values(target, [i.key], frame)[i.key]
+        for i in inputs
+    }
+    units = Units(
+        standard={i.key: _learnt(values[i.key], i.label) for i in inputs}, opening="variables"
+    )
+
+    def is_input(factor: Factor) -> bool:
+        return factor in target.forms and not atoms(target.forms[factor]).keys().isdisjoint(values)
+
+    def by_input(factor: Factor) -> Factor:
+        form = target.forms[factor]
+        code = units.code(form, factor.code)
+        learnt = {
+            key(parse(units.atom_code(a)).tree): units.standard[k]
+            for k, a in atoms(form).items()
+            if k in values
+        }
+        return replace(
+            factor, name=engine.name(code), code=code, constants={**factor.constants, **learnt}
+        )
+
+    def as_one(factors: Sequence[Factor]) -> Factor:
+        code = f"scale({':'.join(factor.code for factor in factors)})"
+        widest = max(factors, key=lambda factor: len(factor.labels))
+        columns = []
+        for j in range(len(widest.labels)):
+            monomials = [next(iter(target.fitted[f][j % len(f.labels)])) for f in factors]
+            columns.append(
+                reduce(np.multiply, (values[name] ** n for m in monomials for (name, _), n in m))
+            )
+        held = {call: each for factor in factors for call, each in factor.constants.items()}
+        return Factor(
+            engine.name(code),
+            code,
+            widest.labels,
+            None,
+            held | {key(parse(code).tree): _learnt(np.hstack(columns), code)},
+        )
+
+    terms: dict[str, list[tuple[Factor, ...]]] = {"inputs": [], "product": []}
+    for term in design.terms:
+        numeric = [factor for factor in term.factors if is_input(factor)]
+        terms["inputs"].append(tuple(by_input(f) if f in numeric else f for f in term.factors))
+        terms["product"].append(
+            tuple(
+                as_one(numeric) if f in numeric else f for f in term.factors if f not in numeric[1:]
+            )
+        )
+    return terms
+
+
+def _learnt(values: Array, name: str) -> Constants:
+    columns = Columns(values, [name] * values.shape[1], "compare_scalings()")
+    return learn(columns, Options.read(columns, True, True, 1))

@@ -1,0 +1,1 @@
+"""Building converted statsmodels results. `build.convert` is the way in."""

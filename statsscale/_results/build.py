@@ -1,0 +1,101 @@
+"""Putting converted results together from a family's rules."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from statsmodels.base.model import LikelihoodModelResults
+
+from statsscale._conversion.parameter_map import Conversion
+from statsscale._conversion.recipe import Recipe
+from statsscale._families import family_of
+from statsscale._fits import rows
+from statsscale._fits.checks import refuse_hidden_scaling, require_representable
+from statsscale._fits.fit import Fit
+from statsscale._objects.attributes import dropped, fill, remake, same
+from statsscale._objects.change import Change
+from statsscale._objects.copies import from_working
+from statsscale._objects.versions import SPEC_ATTRIBUTE
+from statsscale._results.converted import Converted, Owned
+from statsscale._results.implied import ImpliedModel, ImpliedResults, reading_designs
+from statsscale._results.inference import Inference
+from statsscale._results.influence import Influence
+from statsscale._results.predictions import FittedValues, Predictions, ScaledColumns
+from statsscale._results.removal import RemovingData, WithoutData
+from statsscale._results.saving import Saved
+from statsscale._typing import Results
+
+
+def convert(fit: Fit, conversion: Conversion, check_digits: bool = True) -> Results:
+    """Build and check the results of `conversion`, wrapped as those that were passed."""
+    refuse_hidden_scaling(fit, conversion)
+    results = assemble(fit.source, conversion, fit.passed and fit.passed.own_recipe)
+    if check_digits:
+        require_representable(fit, conversion, results)
+    if fit.wrapper is None:
+        return results
+    wrapped, rules = type(fit.wrapper)(results), fit.family.results_rules
+    # statsmodels sets a few attributes on the wrapper itself.
+    vars(wrapped).update(
+        {n: v for n, v in vars(fit.wrapper).items() if n in rules and rules[n].kind == "same"}
+    )
+    return wrapped
+
+
+def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -> Results:
+    """Build converted results; `previous` made the results that they were converted from."""
+    model, family = source.model, family_of(source.model)
+    implied = bool(conversion.implied)
+    mixins = {
+        ImpliedResults: implied,
+        reading_designs(family.reads_design): implied,
+        **dict.fromkeys(family.mixins, True),
+        from_working(family.from_working + " fvalue f_pvalue" * implied): True,
+        FittedValues: not family.absorbs_constant,
+        ScaledColumns: conversion.recipe.by_column and hasattr(model, "formula"),
+        WithoutData: model.exog is None,
+        Inference: isinstance(source, LikelihoodModelResults),
+        **dict.fromkeys([Predictions, Influence, RemovingData, Saved, Converted], True),
+    }
+    change = Change(family, conversion, model, partial(rows.converted_matrix, model, conversion))
+    of_model = [ImpliedModel, reading_designs("predict loglike loglikeobs")] * implied
+    results = _remake(
+        source, change, [each for each in mixins if mixins[each]], [*of_model, Owned], [Owned]
+    )
+    results._start(previous)
+    return results
+
+
+def working_fit(source: Results, conversion: Conversion) -> Results:
+    """Return `source` with its response multiplied as in `conversion`, and its own columns."""
+    if conversion.factor == 1:
+        return source
+    model, family = source.model, family_of(source.model)
+    change = Change(
+        family,
+        conversion.of_response_alone(),
+        model,
+        lambda part: getattr(model, family.matrices[part]),
+    )
+    return _remake(source, change, [*family.working_mixins], [], [])
+
+
+def _remake(source: Results, change: Change, *mixins: list[Any]) -> Results:
+    family, main = change.family, change.conversion.main
+    descriptions = f"formula {SPEC_ATTRIBUTE} {family.formula_attribute} {family.spec_attribute}"
+    own = same(descriptions)
+    if change.conversion.own_recipe is not None:
+        own = {} if main.target.engine.has_formulas else dropped(descriptions)
+    olds = source, source.model, source.model.data
+    rules = family.results_rules, family.model_rules | own, family.data_rules | own
+    results, model, data = news = [
+        remake(old, each, change, *extra)
+        for old, each, extra in zip(olds, rules, mixins, strict=True)
+    ]
+    change.old_results, change.results, change.model, model.data = source, results, model, data
+    results._change = model._change = data._change = change
+    results._cache, change.names = {}, family.converted_names(change)
+    with np.errstate(over="ignore", under="ignore"):
+        for new, old, each in reversed(list(zip(news, olds, rules, strict=True))):
+            fill(new, old, each, change)
+    return results

@@ -1,0 +1,1 @@
+"""scikit-learn's scalers and pipelines, read through their public attributes only."""

@@ -1,0 +1,94 @@
+"""A statsmodels fit on the output of fitted transformers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statsscale._errors import StatsScaleError
+from statsscale._fits.constant import adding_up_to_one
+from statsscale._fits.fit import Fit
+from statsscale._fits.prescaled import prescaled_recipe
+from statsscale._fits.rows import fitted_matrix
+from statsscale._objects.versions import BASES
+from statsscale._results.build import convert
+from statsscale._sklearn.columns import Column, basis_of, output_names, trace
+from statsscale._typing import Results
+
+
+def unscale_with_scaler(fit: Fit, scaler: Any) -> Results:
+    if not hasattr(scaler, "transform"):
+        raise StatsScaleError(
+            f"scaler must be a fitted transformer, not a {type(scaler).__name__}. Of a pipeline "
+            "that ends in a model, pass pipeline[:-1]."
+        )
+    columns = trace(scaler, "scaler")
+    named = dict(zip(_names_in_fit(fit, scaler, len(columns)), columns, strict=True))
+    used = {
+        n for design in fit.designs.values() for factor in design.factors for n in factor.variables
+    }
+    used |= set(map(str, getattr(getattr(fit.model.data, "frame", None), "columns", ())))
+    named = {name: column for name, column in named.items() if name in used and not column.is_raw}
+    if all(column.scaled.keys() <= {(), column.raw} for column in named.values()):
+        scale = {name: 1 / column.scaled[column.raw] for name, column in named.items()}
+        center = {name: -column.scaled.get((), 0) * scale[name] for name, column in named.items()}
+        return convert(fit, fit.conversion(prescaled_recipe(fit, center, scale)))
+    return _through_products(
+        fit, dict(zip(_names_in_fit(fit, scaler, len(columns)), columns, strict=True))
+    )
+
+
+def _names_in_fit(fit: Fit, scaler: Any, width: int) -> list[str]:
+    """Name the transformers' columns as the fit does: by their labels, or else by position."""
+    design, names = fit.designs["main"], output_names(scaler, width)
+    variables = {name for factor in design.factors for name in factor.variables}
+    is_labelled = design.engine.has_formulas or isinstance(fit.model.data.orig_exog, pd.DataFrame)
+    if (
+        is_labelled
+        and not variables.isdisjoint(names)
+        and (hasattr(scaler, "feature_names_in_") or names[0] in variables or names[0] == "1")
+    ):
+        return names
+    has_own_names = (
+        is_labelled and hasattr(scaler, "feature_names_in_") and not design.names[-1].isdigit()
+    )
+    if not (design.engine.has_formulas or has_own_names):
+        others = [name for j, name in enumerate(design.names) if j != design.intercept_column]
+        for candidate in (design.names, others):
+            if len(candidate) == width:
+                return candidate
+    raise StatsScaleError(
+        f"Cannot tell which columns of the fit came from the scaler: it makes {names[:8]}, and the "
+        f"fit has {design.names[:8]}. Fit on all of its output, or label the columns by "
+        "get_feature_names_out()."
+    )
+
+
+def _through_products(fit: Fit, named: dict[str, Column]) -> Results:
+    """Convert a design that holds products of scaled columns, by a change of basis."""
+    design, model, scaled = fit.designs["main"], fit.model, fitted_matrix(fit.model, "main")
+    names, absorbs = design.names, fit.layout.absorbs_constant
+    is_plain = not design.engine.has_formulas and fit.passed is None and len(fit.layout.parts) == 1
+    if not is_plain or scaled is None or not named.keys() >= set(names) - {design.engine.intercept}:
+        raise StatsScaleError(
+            "These transformers multiply scaled columns, so the fit must be on their output alone, "
+            "as an array or a frame, with any constant and with its data. Or write the products in "
+            "a formula."
+        )
+    basis = basis_of([named.get(name, Column({(): 1}, ())) for name in names], names).toarray()
+    constant = np.zeros(len(names)) if absorbs else adding_up_to_one(scaled)
+    if basis[0].any() and not (absorbs or constant.any()):
+        raise StatsScaleError(
+            "Centring implies a constant, which this fit lacks. Add one with sm.add_constant."
+        )
+    # The raw columns X solve Z = B[0] + X B[1:], which is triangular once sorted by degree.
+    raw = (scaled - basis[0]) @ np.linalg.inv(basis[1:])
+    if not absorbs:
+        basis = np.vstack([0 * basis[0], basis[1:] + np.outer(adding_up_to_one(raw), basis[0])])
+    vars(model.data)[BASES] = {"main": (basis, raw, False)}
+    passed = model.data.orig_exog
+    model.data.exog = raw
+    model.data.orig_exog = (
+        pd.DataFrame(raw, passed.index, passed.columns) if isinstance(passed, pd.DataFrame) else raw
+    )
+    return convert(fit, fit.conversion(None))

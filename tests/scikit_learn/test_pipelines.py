@@ -1,0 +1,210 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from helpers import assert_close, assert_same_table, quietly
+from sklearn import linear_model, svm
+from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
+
+from statsscale import StatsScaleError, slopes, standardized, unscale
+from statsscale._sklearn.pipeline import ESTIMATORS
+
+SCALERS = [
+    StandardScaler(),
+    StandardScaler(with_mean=False),
+    StandardScaler(with_std=False),
+    RobustScaler(unit_variance=True),
+    RobustScaler(with_centering=False),
+    RobustScaler(with_scaling=False),
+    MinMaxScaler((-1, 3)),
+    MaxAbsScaler(),
+]
+NUMBERS = ["a", "b", "c"]
+
+
+def squares():
+    return PolynomialFeatures(include_bias=False)
+
+
+def assert_same_predictions(raw, pipeline, x):
+    for method in ("predict", "predict_proba", "decision_function"):
+        if hasattr(pipeline, method):
+            assert_close(
+                *(getattr(each, method)(x) for each in (raw, pipeline)), 1e-8, method, floor=1
+            )
+
+
+@pytest.mark.parametrize("output", ["array", "frame", "frames throughout"])
+@pytest.mark.parametrize("layout", ["s", "sp", "ps", "sps", "isp"])
+@pytest.mark.parametrize("scaler", SCALERS, ids=str)
+def test_equals_a_refit(data, scaler, layout, output):
+    x = data[NUMBERS].mask(data[NUMBERS] > 38) if "i" in layout else data[NUMBERS]
+    x = x.to_numpy() if output == "array" else x
+    steps = [
+        {"s": clone(scaler), "p": squares(), "i": SimpleImputer()}[letter] for letter in layout
+    ]
+    pipeline = make_pipeline(*steps, LinearRegression())
+    if output == "frames throughout":
+        pipeline.set_output(transform="pandas")
+    saved = pickle.dumps(pipeline.fit(x, data.y))
+    raw = unscale(pipeline)
+    assert pickle.dumps(pipeline) == saved
+    assert list(raw.named_steps) == list(pipeline.named_steps)
+    assert [step == "passthrough" for _, step in raw.steps[:-1]] == [
+        letter == "s" for letter in layout
+    ]
+    assert_same_predictions(raw, pipeline, x)
+    columns = x if layout == "s" else clone(raw[:-1]).fit_transform(x)
+    refit = sm.OLS(data.y.to_numpy(), sm.add_constant(np.asarray(columns))).fit()
+    assert_close(np.r_[raw[-1].intercept_, raw[-1].coef_], refit.params, 1e-6)
+    if output != "array":
+        assert list(raw[:-1].get_feature_names_out(NUMBERS)) == list(
+            pipeline[:-1].get_feature_names_out()
+        )
+    assert not hasattr(raw[-1], "singular_")
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_each_estimator(data, name, fit_intercept):
+    estimator = (getattr(linear_model, name, None) or getattr(svm, name))(
+        fit_intercept=fit_intercept
+    )
+    if "alpha" in estimator.get_params():
+        estimator.set_params(alpha=0.01)
+    targets = (
+        [data.yes, data.g]
+        if is_classifier(estimator)
+        else [data[["y", "w"]] if "Multi" in name else data.w]
+    )
+    for y in targets:
+        pipeline = quietly(
+            make_pipeline(StandardScaler(), squares(), clone(estimator)).fit, data[NUMBERS], y
+        )
+        raw = unscale(pipeline)
+        assert_same_predictions(raw, pipeline, data[NUMBERS])
+        assert raw[-1].coef_.shape == pipeline[-1].coef_.shape
+        assert raw[-1].fit_intercept
+        repr(raw), quietly(raw._repr_html_)
+
+
+@pytest.mark.parametrize("remainder", ["passthrough", "drop", RobustScaler()])
+@pytest.mark.parametrize(
+    "then", [(), (squares(),), (MaxAbsScaler(), SelectKBest(f_regression, k=5))]
+)
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_column_transformer(data, remainder, then, output):
+    x = data[["a", "b", "c", "g", "w", "time"]].assign(b=data.b.where(data.index > 3))
+    branches = [
+        ("filled", make_pipeline(KNNImputer(), StandardScaler()), ["a", "b"]),
+        ("ranged", MinMaxScaler(), [2]),
+        ("none", StandardScaler(), []),
+        ("dummies", OneHotEncoder(drop="first", sparse_output=False), ["g"]),
+        ("kept", "passthrough", slice("w", "w")),
+    ]
+    columns = ColumnTransformer(
+        branches, remainder=remainder, transformer_weights={"ranged": 3, "dummies": 0.5}
+    )
+    pipeline = make_pipeline(clone(columns), *map(clone, then), Ridge()).set_output(
+        transform=output
+    )
+    raw = unscale(quietly(pipeline.fit, x, data.y))
+    assert_same_predictions(raw, pipeline, x)
+    names = raw[:-1].get_feature_names_out()
+    assert list(names) == list(pipeline[:-1].get_feature_names_out())
+    assert_close(np.asarray(raw[0].transform(x))[:, 2], data.c.to_numpy())
+    assert raw[0].transformers[1][1] == "passthrough"
+    assert_close(np.asarray(clone(raw[0]).fit_transform(x)), np.asarray(raw[0].transform(x)))
+
+
+def test_sparse_input(data):
+    x = scipy.sparse.csr_array(data[NUMBERS])
+    pipeline = make_pipeline(StandardScaler(with_mean=False), Ridge(fit_intercept=False)).fit(
+        x, data.y
+    )
+    assert_same_predictions(unscale(pipeline), pipeline, x)
+    assert not unscale(pipeline)[-1].fit_intercept
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([MinMaxScaler(clip=True), Ridge()], "'minmaxscaler'.*clip=True"),
+        ([StandardScaler(), PCA(2), Ridge()], "'pca'"),
+        ([StandardScaler(), SimpleImputer(), Ridge()], "'simpleimputer'.*ahead of the scaler"),
+        ([make_union(StandardScaler(), PCA(1)), Ridge()], "'featureunion'"),
+        ([StandardScaler(), svm.SVR()], "'svr'.*not one of the linear models"),
+        ([StandardScaler(), PolynomialFeatures((2, 2)), Ridge()], r"'a\^2'.*lower power"),
+        ([PCA(2), Ridge()], "Nothing in this Pipeline is scaled"),
+    ],
+)
+def test_refusals(data, steps, message):
+    pipeline = make_pipeline(*steps)
+    with pytest.raises(StatsScaleError, match=r"not been fitted|not one of"):
+        unscale(pipeline)
+    with pytest.raises(StatsScaleError, match=message):
+        unscale(pipeline.fit(data[NUMBERS], data.y))
+
+
+@pytest.mark.parametrize("is_labelled", [False, True])
+@pytest.mark.parametrize("layout", ["s", "ps", "sp", "sb"])
+@pytest.mark.parametrize("scaler", SCALERS[:2] + SCALERS[-2:], ids=str)
+def test_a_statsmodels_fit_on_the_output(data, scaler, layout, is_labelled):
+    def run(letters):
+        steps = [
+            {"s": clone(scaler), "p": squares(), "b": PolynomialFeatures()}[each]
+            for each in letters
+        ]
+        x = data[["a", "b"]]
+        transformers = (
+            make_pipeline(*steps).set_output(transform="pandas").fit(x) if steps else None
+        )
+        x = transformers.transform(x) if steps else x
+        x = sm.add_constant(x if is_labelled else x.to_numpy())
+        return sm.GLM(data.y.to_numpy(), x).fit(cov_type="HC1"), transformers, x
+
+    (fit, transformers, _), (refit, _, x) = run(layout), run(layout.replace("s", ""))
+    raw = unscale(fit, scaler=transformers[0] if layout == "s" else transformers)
+    for results in (raw, pickle.loads(pickle.dumps(raw))):
+        assert_same_table(results, refit, 1e-6)
+        assert_close(
+            [results.model.exog, results.predict(x[:3])], [refit.model.exog, refit.predict(x[:3])]
+        )
+    assert_close(raw.rescaling.apply(fit.params), refit.params, 1e-6)
+    assert_same_table(standardized(raw), standardized(refit), 1e-6)
+
+
+def test_a_formula_fit_on_the_output(engine, data):
+    scaler = StandardScaler().set_output(transform="pandas").fit(data[[*NUMBERS, "y"]])
+    scores = data.assign(**scaler.transform(data[[*NUMBERS, "y"]]))
+    raw, refit = (
+        unscale(smf.ols("y ~ a * b + g", scores).fit(), scaler=scaler),
+        smf.ols("y ~ a * b + g", data).fit(),
+    )
+    assert_same_table(raw, refit)
+    assert_close(slopes(raw, "a"), slopes(refit, "a"))
+    assert_close(raw.model.data.frame.c, data.c)
+    with pytest.raises(StatsScaleError, match="'y' does not look scaled"):
+        unscale(smf.ols("y ~ a", scores.assign(y=data.y)).fit(), scaler=scaler)
+    with pytest.raises(StatsScaleError, match="Cannot tell which columns"):
+        unscale(
+            sm.OLS(data.y, pd.DataFrame(np.eye(120, 4), columns=list("stuv"))).fit(), scaler=scaler
+        )
