@@ -1,9 +1,19 @@
 """Print the figures of docs/figures.md, as Markdown tables."""
 
 import argparse
+import importlib
 from pathlib import Path
 
-PARTS = ("races", "memory", "functions")
+# Each part, and the module whose function print_<part> prints it.
+PARTS = {
+    "races": "speed",
+    "memory": "speed",
+    "functions": "speed",
+    "fitting": "fitting",
+    "report": "fitting",
+    "convergence": "convergence",
+    "coverage": "intervals",
+}
 
 parser = argparse.ArgumentParser("python benchmarks", description=__doc__)
 parser.add_argument("--nist", type=Path, help="count digits on the .dat files in this folder")
@@ -16,9 +26,7 @@ if options.nist and options.only in (None, "digits"):
     import accuracy
 
     accuracy.print_digits(options.nist)
-for part in PARTS:
+for part, module in PARTS.items():
     if options.only in (None, part):
-        import speed
-
         print()
-        getattr(speed, f"print_{part}")()
+        getattr(importlib.import_module(module), f"print_{part}")()

@@ -9,7 +9,7 @@ import pandas as pd
 import statsmodels.formula.api as plain
 
 import statsscale.api as smf
-from statsscale import unscale
+from statsscale import fit_scaled, unscale
 
 
 def read(path: Path) -> tuple[pd.DataFrame, dict[int, float]]:
@@ -37,8 +37,8 @@ def digits(fit, certified: dict[int, float]) -> str:
 
 
 def print_digits(folder: Path) -> None:
-    print("| set | scaled, then unscaled | raw, pinv | raw, qr |")
-    print("| --- | ---: | ---: | ---: |")
+    print("| set | scaled, then unscaled | `fit_scaled` | raw, pinv | raw, qr |")
+    print("| --- |" + " ---: |" * 4)
     for path in sorted(folder.glob("*.dat")):
         data, certified = read(path)
         # Centring would give a line through the origin an intercept, and so another model.
@@ -47,5 +47,6 @@ def print_digits(folder: Path) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the raw designs' rank
             raw = formula(data, certified, "{}")
+            fits += [fit_scaled(plain.ols(raw, data))]
             fits += [plain.ols(raw, data).fit(method=method) for method in ("pinv", "qr")]
         print(f"| {path.stem} | {' | '.join(digits(fit, certified) for fit in fits)} |")

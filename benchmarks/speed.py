@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import formulaic.transforms
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pyfixest
@@ -11,8 +12,10 @@ import scipy.linalg
 import scipy.stats
 import statsmodels.formula
 import statsmodels.formula.api as plain
-from sklearn.preprocessing import StandardScaler
-from timing import best_times, milliseconds, race
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from timing import best_times, milliseconds, print_race_header, race
 
 import statsscale as ss
 import statsscale.api as smf
@@ -28,6 +31,10 @@ def simulate(rows: int, levels: int = 5) -> pd.DataFrame:
     data["g"] = pd.Series(rng.permutation(rows) % levels).map("level {}".format).astype("str")
     data["cell"] = np.arange(rows) // 5
     return data
+
+
+def replicated(data: pd.DataFrame) -> pd.DataFrame:
+    return data.assign(**data.groupby("cell")[[*"abcg"]].transform("first"))
 
 
 def table(fit):
@@ -58,6 +65,47 @@ def race_scale(size: int) -> None:
         "NumPy": lambda: (x - x.mean()) / x.std(ddof=1),
     }
     race(f"`scale`, {size:,} values", 2, lambda: ss.scale(x), peers)
+
+
+def race_wide_scale(rows: int, columns: int, order: str) -> None:
+    x = np.asarray(np.random.default_rng(0).normal(50, 7, (rows, columns)), order=order)
+    peers = {
+        "NumPy": lambda: (x - x.mean(axis=0)) / x.std(axis=0, ddof=1),
+        "StandardScaler": lambda: StandardScaler().fit_transform(x),
+    }
+    race(f"`scale`, {rows:,} by {columns:,}, in {order} order", 2, lambda: ss.scale(x), peers)
+
+
+def race_series() -> None:
+    """This runs while the process holds large frames, so that freed memory is there for reuse."""
+    x = simulate(3_000_000).a
+    peers = {
+        "pandas": lambda: (x - x.mean()) / x.std(),
+        "formulaic": lambda: formulaic.transforms.scale(x),
+        "NumPy": lambda: (lambda v: (v - v.mean()) / v.std(ddof=1))(x.to_numpy()),
+    }
+    race("`scale`, a Series of 3,000,000", 2, lambda: ss.scale(x), peers)
+
+
+def race_against_a_fit(data: pd.DataFrame) -> None:
+    """The peer is one OLS fit through the api, so a target of 0.5 means two fits."""
+    text, shared = RAW + " + g", replicated(data)
+    weighted = smf.gls(text, data, sigma=ss.ar1(0.6)).fit()
+    for work, target, ours in [
+        ("`compare_scalings` and tables", 1 / 2, lambda: repr(ss.compare_scalings(text, data))),
+        (
+            "`replicates` and `fit`",
+            1 / 3,
+            lambda: smf.gls(text, shared, sigma=ss.replicates("cell")).fit(),
+        ),
+        ("`ols_covariance`", 2, lambda: ss.ols_covariance(weighted)),
+    ]:
+        race(
+            f"{work}, 1,000,000 rows",
+            target,
+            ours,
+            {"an OLS fit": lambda: smf.ols(text, data).fit()},
+        )
 
 
 def race_unscale(work: str, target: float, data: pd.DataFrame, raw: str, scaled: str) -> None:
@@ -107,11 +155,14 @@ def race_ar1(small: pd.DataFrame, large: pd.DataFrame) -> None:
 
 
 def print_races() -> None:
-    print("| work | statsscale, ms | fastest peer, ms | times faster | target |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+    print_race_header()
     race_scale(1_000_000)
     race_scale(10_000_000)
     large = simulate(1_000_000)
+    for order in "CF":
+        race_wide_scale(50_000, 100, order)
+    race_wide_scale(5000, 1000, "C")
+    race_series()
     numbers = large[[*"abcy"]]
     race_unscale("200 rows", 1, simulate(200), RAW, SCALED)
     race_unscale("1,000,000 rows", 50, numbers, RAW, SCALED)
@@ -119,6 +170,7 @@ def print_races() -> None:
     race_standardized(numbers)
     race_both_tables(large[[*"abgy"]])
     race_ar1(simulate(4000), numbers)
+    race_against_a_fit(large)
 
 
 def print_memory() -> None:
@@ -140,6 +192,15 @@ def jobs(data: pd.DataFrame) -> dict:
     text = SCALED + " + g"
     fit, raw = smf.ols(text, data).fit(), smf.ols(RAW + " + g", data).fit()
     weighted = smf.gls(text, data, sigma=ss.ar1(0.6)).fit()
+    shared = replicated(data)
+    unfitted, scores = smf.ols(RAW + " + g", data), data.assign(**ss.scale(data[[*"abc"]]))
+    prescaled, constants = (
+        smf.ols(RAW, scores).fit(),
+        {"center": data[[*"abc"]].mean(), "scale": data[[*"abc"]].std()},
+    )
+    pipeline = make_pipeline(StandardScaler(), PolynomialFeatures(), Ridge()).fit(
+        data[[*"abc"]], data.y
+    )
     saved, draws = pickle.dumps(ss.unscale(fit)), np.ones((1000, len(fit.params)))
     return {
         "`api.ols` and `fit`": lambda: smf.ols(text, data).fit(),
@@ -154,10 +215,17 @@ def jobs(data: pd.DataFrame) -> dict:
         '`standardized(method="columns")`': lambda: ss.standardized(raw, method="columns"),
         "`linear_hypothesis`": lambda: ss.linear_hypothesis(raw, "a = b"),
         "... and `reduced`": lambda: ss.linear_hypothesis(raw, "a = b").reduced,
+        "`unscale(center=, scale=)`": lambda: ss.unscale(prescaled, **constants),
+        "`unscale(pipeline)`": lambda: ss.unscale(pipeline),
+        "`fit_scaled`, OLS": lambda: ss.fit_scaled(unfitted),
+        "`coefficients`": lambda: ss.coefficients(raw),
         "`slopes`": lambda: ss.slopes(fit, "a"),
+        "`johnson_neyman`": lambda: ss.johnson_neyman(fit, "a"),
+        "`plot_slopes`": lambda: plt.close(ss.plot_slopes(fit, "a").figure),
+        "`plot_predictions`": lambda: plt.close(ss.plot_predictions(fit, "a", by="g").figure),
         "`compare_scalings` and tables": lambda: repr(ss.compare_scalings(RAW + " + g", data)),
         "`ar1()` by REML and `fit`": lambda: smf.gls(text, data, sigma=ss.ar1()).fit(),
-        "`replicates` and `fit`": lambda: smf.gls(text, data, sigma=ss.replicates("cell")).fit(),
+        "`replicates` and `fit`": lambda: smf.gls(text, shared, sigma=ss.replicates("cell")).fit(),
         "`ols_covariance`": lambda: ss.ols_covariance(weighted),
     }
 

@@ -31,6 +31,11 @@ def race(work: str, target: float, ours: Callable, peers: dict[str, Callable]) -
     print(f"| {' | '.join(cells)} | {target:.2g}{verdict} |", flush=True)
 
 
+def print_race_header() -> None:
+    print("| work | statsscale, ms | fastest peer, ms | times faster | target |")
+    print("| --- | ---: | ---: | ---: | ---: |")
+
+
 def milliseconds(seconds: float) -> str:
     value = seconds * 1000
     return f"{value:,.0f}" if value >= 100 else f"{value:.2g}" if value < 10 else f"{value:.0f}"

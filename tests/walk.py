@@ -11,53 +11,14 @@ from helpers import assert_close, quietly
 from statsscale import StatsScaleError
 
 # The optimiser's path, and objects that are compared through what they give.
-NOT_COMPARED = set(
-    [
-        "model",
-        "data",
-        "family",
-        "cov_struct",
-        "params_object",
-        "rescaling",
-        "distr",
-        "M",
-        "surv",
-        "link",
-        "link_precision",
-        "exog_vc",
-        "mle_retvals",
-        "mle_settings",
-        "fit_history",
-        "history",
-        "hist",
-        "iterations",
-        "iter",
-        "score_norm",
-        "converged",
-        "ctol",
-        "maxiter",
-        "model_main",
-        "model_infl",
-        "model1",
-        "model2",
-        "model_dist",
-        "smoother",
-        "penal",
-        "distribution",
-        "formula",
-        "formula_linear",
-        "design_info",
-        "model_spec",
-        "design_info_linear",
-        "model_spec_linear",
-        "statsscale_specs",
-        "baseline_cumulative_hazard_function",
-        "results_zero",
-        "results_count",
-        "results_wls",
-        "data_linear",
-    ]
-)
+NOT_COMPARED = """
+    model data family cov_struct params_object rescaling distr M surv link link_precision
+    exog_vc mle_retvals mle_settings fit_history history hist iterations iter score_norm
+    converged ctol maxiter model_main model_infl model1 model2 model_dist smoother penal
+    distribution formula formula_linear design_info model_spec design_info_linear
+    model_spec_linear statsscale_specs baseline_cumulative_hazard_function results_zero
+    results_count results_wls data_linear
+""".split()
 # Plots, storage, and fits or optimisations on attributes that are compared.
 NOT_CALLED = re.compile(
     r"plot_.*|load|save|remove_data|initialize|bootstrap|set_null_options|conf_int_el|el_test"
@@ -65,80 +26,17 @@ NOT_CALLED = re.compile(
     r"|normalized_cov_params|get_nlfun|get_diagnostic|score_test"
 )
 # statsmodels itself raises for these, in some families.
-UNAVAILABLE = set(
-    [
-        "aic",
-        "bic",
-        "llf",
-        "llnull",
-        "llr",
-        "llr_pvalue",
-        "prsquared",
-        "bsejac",
-        "bsejhj",
-        "covjac",
-        "covjhj",
-        "hessv",
-        "score_obsv",
-        "df_modelwc",
-        "im_ratio",
-        "resid",
-        "resid_pearson",
-        "resid_response",
-        "fittedvalues",
-        "resid_anscombe",
-        "bic_llf",
-        "HC0_se",
-        "HC1_se",
-        "HC2_se",
-        "HC3_se",
-        "cov_HC0",
-        "cov_HC1",
-        "cov_HC2",
-        "cov_HC3",
-        "mse",
-        "mse_model",
-        "mse_total",
-        "ess",
-        "centered_tss",
-        "uncentered_tss",
-        "rsquared",
-        "rsquared_adj",
-        "fvalue",
-        "f_pvalue",
-        "lnalpha",
-        "lnalpha_std_err",
-        "get_margeff",
-        "get_influence",
-        "get_prediction",
-        "get_distribution",
-        "get_distribution_params",
-        "predict",
-        "get_hat_matrix_diag",
-        "get_robustcov_results",
-        "info_criteria",
-        "pseudo_rsquared",
-        "llf_scaled",
-        "qic",
-        "wald_test_terms",
-        "t_test_pairwise",
-        "summary2",
-        "t_test",
-        "wald_test",
-        "f_test",
-        "test_significance",
-        "resid_misclassified",
-        "margeff",
-        "bse_re",
-        "predict_prob",
-        "loglike",
-        "loglikeobs",
-        "score",
-        "score_obs",
-        "hessian",
-        "model.predict",
-    ]
-)
+UNAVAILABLE = """
+    aic bic llf llnull llr llr_pvalue prsquared bsejac bsejhj covjac covjhj hessv score_obsv
+    df_modelwc im_ratio resid resid_pearson resid_response fittedvalues resid_anscombe bic_llf
+    HC0_se HC1_se HC2_se HC3_se cov_HC0 cov_HC1 cov_HC2 cov_HC3 mse mse_model mse_total ess
+    centered_tss uncentered_tss rsquared rsquared_adj fvalue f_pvalue lnalpha lnalpha_std_err
+    get_margeff get_influence get_prediction get_distribution get_distribution_params predict
+    get_hat_matrix_diag get_robustcov_results info_criteria pseudo_rsquared llf_scaled qic
+    wald_test_terms t_test_pairwise summary2 t_test wald_test f_test test_significance
+    resid_misclassified margeff bse_re predict_prob loglike loglikeobs score score_obs hessian
+    model.predict
+""".split()
 
 
 def _new_rows(fit):

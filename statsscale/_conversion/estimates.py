@@ -52,7 +52,7 @@ class Estimates:
         noise = 4 * np.finfo(float).eps * summed
         if (summed > _HARMLESS * size).any():
             noise += _asymmetry(rows, cov, model_cov)
-        for i in np.flatnonzero(noise > _TOLERANCE * size):
+        for i in np.flatnonzero(noise > _TOLERANCE * size).tolist():
             raise StatsScaleError(
                 f"Cannot give the standard error of {name(i)}: the fitted columns are so nearly "
                 "collinear that their covariance has too few digits left. Fit the same model "

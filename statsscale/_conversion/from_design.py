@@ -42,7 +42,7 @@ def convert_design(
     source, target = (list(_column_names(each)) for each in (design, conversion.main.target))
     require_known(absorbed, {design.engine.intercept}.union(*source, *target), "absorbed")
     is_fitted = np.array([names.isdisjoint(absorbed) for names in source])
-    is_known = ~conversion.apply(np.eye(len(source))[:, ~is_fitted]).any(axis=1)
+    is_known: Any = ~conversion.apply(np.eye(len(source))[:, ~is_fitted]).any(axis=1)
     is_known &= [names.isdisjoint(absorbed) for names in target]
     return conversion, np.flatnonzero(is_known).tolist(), np.flatnonzero(is_fitted).tolist()
 

@@ -57,4 +57,8 @@ class Recipe:
             return {name: Constants.of(*pair) for name, pair in constants.items()}
 
         standard = plain["standard"] and {p: read(each) for p, each in plain["standard"].items()}
-        return cls(**plain | {"prescaled": read(plain["prescaled"]), "standard": standard})
+        fields: dict[str, Any] = plain | {
+            "prescaled": read(plain["prescaled"]),
+            "standard": standard,
+        }
+        return cls(**fields)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from keyword import iskeyword
 from typing import Any
 
@@ -176,7 +176,7 @@ class FormulaicEngine(Engine):
 
     def arrange(self, terms: Sequence[tuple[Factor, ...]]) -> Design:
         # Keep to whichever of statsmodels' orderings the source is in.
-        orders = [_grouped, lambda each: sorted(each, key=len), list]
+        orders: list[Callable[..., list]] = [_grouped, lambda each: sorted(each, key=len), list]
         is_sorted = self._spec.formula.ordering.value == "sort"
         for order in [_sorted] if is_sorted else orders:
             if order(self.source_terms) == self.source_terms:

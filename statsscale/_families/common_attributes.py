@@ -97,7 +97,7 @@ def _complete_rows(c: Change, old: Any) -> Any:
     main, fitted = c.conversion.main, c.old_model.exog
     rows, others = np.hsplit(np.asarray(old).reshape(len(old), -1), [len(main.source.names)])
     is_fitted = fitted is not None and len(fitted) == len(rows)
-    converted = c.matrix("main") if is_fitted else main.converted_rows(rows)
+    converted: Any = c.matrix("main") if is_fitted else main.converted_rows(rows)
     return np.hstack([converted, others]) if others.size else converted
 
 

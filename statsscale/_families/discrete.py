@@ -1,24 +1,34 @@
 """Binary, multinomial and count models."""
 
+import contextlib
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.genmod import families
 from statsmodels.genmod.families import links
+from statsmodels.genmod.generalized_linear_model import GLM
 
-from statsscale._conversion.layout import Coefficients, Layout
+from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._families.common_attributes import plus_gained
-from statsscale._families.family import Family, refresh_rank
+from statsscale._families.family import Equations, Family, refresh_rank
 from statsscale._objects.attributes import now, same
 from statsscale._objects.change import Change
-from statsscale._typing import Model
+from statsscale._typing import Array, Model, Results
 
 
-def quasi_newton_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+def quasi_newton_keywords(given: Mapping[str, Any], tolerance: float = 1e-8) -> dict[str, Any]:
     """Run BFGS until its estimates have the digits that Newton's method would give."""
-    own = {} if "method" in given else {"method": "bfgs", "gtol": 1e-8}
+    own = {} if "method" in given else {"method": "bfgs", "gtol": tolerance}
     return {"maxiter": 1000, "disp": 0, **own, **given}
+
+
+def _by_factor(results: Results) -> Equations:
+    """Each row's score is its row of the design times a number, so no second design is needed."""
+    exog, factors = results.model.exog, results.model.score_factor(results.params)
+    return Equations(results.normalized_cov_params, lambda rows: (exog[rows], None, factors[rows]))
 
 
 class Discrete(Family):
@@ -41,6 +51,20 @@ class Discrete(Family):
     def refresh(self, model: Model) -> None:
         refresh_rank(model)
 
+    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
+        """BFGS at its own tolerance stops short of a boundary, where errors are still finite."""
+        return [*super().second_attempts(model, failed), {"method": "bfgs"}]
+
+    def newton_step(self, results: Results) -> Array | None:
+        """A negative binomial's alpha may head for 0, where its derivatives are rounding error."""
+        model, params = results.model, results.params.ravel("F")
+        has_bound = "GeneralizedPoisson" not in type(model).__name__
+        for segment, at in self.layout(model):
+            is_alpha = has_bound and isinstance(segment, Unitless)
+            if is_alpha and params[at][0] * max(model.endog.mean(), 1) < 1e-5:
+                return -np.eye(len(params))[at.start]
+        return super().newton_step(results)
+
 
 class Binary(Discrete):
     models = "Logit Probit"
@@ -49,12 +73,34 @@ class Binary(Discrete):
     def link(self, model: Model, part: str = "main") -> Any:
         return model.link
 
+    def equations(self, results: Results) -> Equations:
+        return _by_factor(results)
+
 
 class Poisson(Discrete):
     models = "Poisson"
 
+    def equations(self, results: Results) -> Equations:
+        is_simple = type(results.model).__name__ == "Poisson"
+        return _by_factor(results) if is_simple else super().equations(results)
 
-class Dispersed(Discrete):
+    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
+        """Newton's first step overflows where a few counts dwarf the rest, but IRLS's does not."""
+        attempts = super().second_attempts(model, failed)
+        offset = (
+            getattr(model, "offset", 0) + getattr(model, "exposure", 0) + np.zeros(len(model.endog))
+        )
+        with warnings.catch_warnings(), contextlib.suppress(ValueError):
+            warnings.simplefilter("ignore")
+            slopes = GLM(model.endog, model.exog, families.Poisson(), offset).fit().params
+            start = [
+                slopes if isinstance(s, Coefficients) else [0.1] for s, _ in self.layout(model)
+            ]
+            attempts.append({"start_params": np.concatenate(start)})
+        return attempts
+
+
+class Dispersed(Poisson):
     models = "NegativeBinomial NegativeBinomialP GeneralizedPoisson"
     model_rules = Discrete.model_rules | same(
         "_transparams parameterization loglike_method hessian score loglikeobs"
@@ -64,7 +110,7 @@ class Dispersed(Discrete):
         return quasi_newton_keywords(given)
 
     def failure_cause(self, model: Model) -> str:
-        return f"no overdispersion, so that a Poisson model would do, or {super().failure_cause(model)}"
+        return f"no overdispersion (a Poisson model would do), or {super().failure_cause(model)}"
 
 
 def _cov_names(c: Change, old: pd.MultiIndex) -> pd.MultiIndex:

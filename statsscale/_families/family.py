@@ -151,13 +151,11 @@ class Family:
     def response_obstacle(self, model: Model) -> str | None:
         """Say why the response's units cannot change, if they cannot."""
         if not self.is_linear(model):
-            return (
-                f"this {type(model).__name__} is not linear in it, so that would be another model"
-            )
+            return f"this {type(model).__name__} is not linear in it, so that is another model"
         return None
 
     def link(self, model: Model, part: str = "main") -> Any:
-        """Give the statsmodels link whose ratios the coefficients of `part` are, if there is one."""
+        """Give the statsmodels link that the coefficients of `part` act through, if any."""
 
     def mean_link(self, model: Model) -> Any:
         """Give the link from the predicted response to the main linear predictor, if one exists."""
@@ -270,15 +268,23 @@ class Family:
             keywords.pop(name, None)
         return type(model)(model.endog, np.ones((len(model.endog), 1)), **keywords)
 
+    def intercept_only_start(self, null: Model) -> Array | None:
+        """Give a start for what `intercept_only` built, or None for its own."""
+        return None
+
+    def finish_fit(self, results: Results) -> None:
+        """Fill in what statsmodels could not work out."""
+
     def objective(self, results: Results) -> float:
         """Give what the fit maximises."""
         return float(results.llf)
 
     def newton_step(self, results: Results) -> Array | None:
         """Give the step still to go, or None where the fit's own word has to do."""
-        return self.inverse_information(results) @ np.ravel(
-            results.model.score(results.params.ravel("F"))
-        )
+        return self.inverse_information(results) @ self.score(results)
+
+    def score(self, results: Results) -> Array:
+        return np.ravel(results.model.score(results.params.ravel("F")))
 
     def inverse_information(self, results: Results) -> Array:
         if results.normalized_cov_params is not None:

@@ -127,8 +127,8 @@ class LeastSquares(Family):
     )
     from_working = "llf nobs ssr centered_tss resid wresid resid_pearson"
     reads_design = "eigenvals condition_number"
-    mixins = (_ConvertedRegression,)
-    working_mixins = (_WorkingRegression,)
+    mixins: tuple[type, ...] = (_ConvertedRegression,)
+    working_mixins: tuple[type, ...] = (_WorkingRegression,)
 
     def weights(self, model: Model) -> Weights | None:
         return Weights.of(model.weights) if type(model).__name__ == "WLS" else None

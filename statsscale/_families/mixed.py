@@ -233,7 +233,7 @@ class Mixed(Family):
         if given.get("fe_pen") is not None or (free is not None and not np.all(free.fe_params)):
             raise StatsScaleError(
                 "fit_scaled cannot penalise or fix the fixed effects: in other columns that would "
-                "be another model. Leave out fe_pen, and free every fixed effect; or call model.fit."
+                "be another model. Leave out fe_pen, and free them all; or call model.fit."
             )
         return {"maxiter": 1000, **({} if "method" in given else {"gtol": 1e-7}), **given}
 

@@ -40,7 +40,7 @@ class Ordered(Family):
         return arguments.get("which") == "linpred"
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return quasi_newton_keywords(given)
+        return quasi_newton_keywords(given, 1e-6)  # its score is a numerical derivative
 
     def intercept_only(self, model: Model) -> Model | None:
         return None

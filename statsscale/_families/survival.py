@@ -54,10 +54,14 @@ class Hazards(_Absorbing):
     def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
         return str(arguments.get("pred_type", "lhr")).lower() in ("lhr", "hr")
 
-    def model_covariance(self, results: Results) -> Array | None:
+    def inverse_information(self, results: Results) -> Array:
+        """With groups, `normalized_cov_params` is the robust covariance."""
         if self.clusters(results) is None:
-            return super().model_covariance(results)
+            return results.normalized_cov_params
         return np.linalg.inv(-results.model.hessian(results.params))
+
+    def model_covariance(self, results: Results) -> Array | None:
+        return None if self.covariance(results) is None else self.inverse_information(results)
 
     def is_sandwich(self, results: Results) -> bool:
         return self.clusters(results) is not None
@@ -67,14 +71,11 @@ class Hazards(_Absorbing):
 
     def equations(self, results: Results) -> Equations:
         scores = np.nan_to_num(results.model.score_residuals(results.params))
-        return Equations.of_scores(self.model_covariance(results), scores)
+        return Equations.of_scores(self.inverse_information(results), scores)
 
     def refresh(self, model: Model) -> None:
         rows, columns = model.exog.shape
         model.df_model, model.df_resid = float(columns), float(rows - columns)
-
-    def newton_step(self, results: Results) -> Array | None:
-        return self.model_covariance(results) @ results.model.score(results.params)
 
     def failure_cause(self, model: Model) -> str:
         return "separation: some combination of the columns orders the events perfectly"

@@ -17,7 +17,17 @@ from statsscale._objects.copies import Overrides, cached
 from statsscale._typing import Array, Model, Results
 
 
-class Truncated(Dispersed):
+class _AboveZero(Dispersed):
+    def intercept_only_start(self, null: Model) -> Array | None:
+        """statsmodels' start ignores the truncation, and so its alpha can be negative."""
+        level = np.log(null.endog.mean())
+        return np.array([level if isinstance(s, Coefficients) else 1 for s, _ in self.layout(null)])
+
+    def mean_link(self, model: Model) -> Any:
+        return None
+
+
+class Truncated(_AboveZero):
     """`model.exog` has only the rows above the truncation point; `model.data` has all."""
 
     models = "TruncatedLFPoisson TruncatedLFNegativeBinomialP"
@@ -30,9 +40,6 @@ class Truncated(Dispersed):
 
     def is_fitted(self, model: Model) -> Any:
         return model.data.endog > model.truncation
-
-    def mean_link(self, model: Model) -> Any:
-        return None
 
     def predictor_name(self, model: Model) -> str:
         return "linear predictor of the count part of {}"
@@ -58,7 +65,7 @@ class _ConvertedHurdle(Overrides):
         return np.sqrt(np.diag(self.cov_params()))
 
 
-class Hurdle(Dispersed):
+class Hurdle(_AboveZero):
     """Both halves have the same design, and each is followed by its alpha if it has one.
 
     statsmodels fits them on bare arrays, so it names their coefficients const, x1, x2 and so on.
@@ -91,9 +98,6 @@ class Hurdle(Dispersed):
     def outcomes(self, model: Model) -> Any:
         return pd.Index(["zero", "count"], name="part")
 
-    def mean_link(self, model: Model) -> Any:
-        return None
-
     def predictor_name(self, model: Model) -> str:
         return "linear predictor of {}"
 
@@ -123,9 +127,8 @@ class Hurdle(Dispersed):
             *(Truncated().inverse_information(half) for half in _halves(results))
         )
 
-    def newton_step(self, results: Results) -> Array | None:
-        scores = [half.model.score(half.params) for half in _halves(results)]
-        return self.inverse_information(results) @ np.concatenate(scores)
+    def score(self, results: Results) -> Array:
+        return np.concatenate([half.model.score(half.params) for half in _halves(results)])
 
 
 FAMILIES = [Truncated(), Hurdle()]

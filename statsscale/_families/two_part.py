@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from statsmodels.tools.numdiff import approx_fprime
 
 from statsscale._algebra.design import Design
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
@@ -17,7 +18,7 @@ from statsscale._objects.change import Change
 from statsscale._objects.copies import Overrides, cached, shallow_copy
 from statsscale._objects.versions import BASES
 from statsscale._scale.columns import as_pandas
-from statsscale._typing import Model
+from statsscale._typing import Model, Results
 
 RESULT_CLASSES = "result_class result_class_wrapper result_class_reg result_class_reg_wrapper"
 
@@ -73,6 +74,12 @@ class ZeroInflated(Discrete):
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         return quasi_newton_keywords(given)
+
+    def finish_fit(self, results: Results) -> None:
+        """statsmodels' Hessian overflows where a mean is in the hundreds; its score does not."""
+        if results.normalized_cov_params is None and not self.is_sandwich(results):
+            hessian = approx_fprime(results.params, results.model.score, centered=True)
+            results.normalized_cov_params = np.linalg.inv(-(hessian + hessian.T) / 2)
 
     def refresh(self, model: Model) -> None:
         refresh_rank(model)

@@ -1,4 +1,4 @@
-"""Finding columns that add up to 1, as a full set of dummies does, in a design with no intercept."""
+"""Finding columns that add up to 1, as a full set of dummies does, where there is no intercept."""
 
 import numpy as np
 

@@ -34,7 +34,7 @@ def linear_constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Ar
 
 def require_errors(matrix: Array, cov: Array, names: Sequence[str]) -> None:
     """Refuse constraints on a coefficient that has no standard error."""
-    for j in np.flatnonzero(matrix.any(axis=0) & np.isnan(np.diag(cov))):
+    for j in np.flatnonzero(matrix.any(axis=0) & np.isnan(np.diag(cov))).tolist():
         raise StatsScaleError(
             f"Cannot test {names[j]}: it has no standard error, as it was not estimated freely. "
             "Leave it out of the hypothesis."

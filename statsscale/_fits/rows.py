@@ -59,12 +59,10 @@ def kept_rows(model: Model, is_complete: Array | None = None) -> Indices:
     if len(dropped := getattr(model.data, "missing_row_idx", [])):
         rows = rows[~np.isin(rows, dropped)]
     if len(rows) != len(model.data.orig_endog):
-        by_label = frame.index.is_unique or is_complete is None
-        rows = (
-            frame.index.get_indexer_for(model.data.row_labels)
-            if by_label
-            else np.flatnonzero(is_complete)
-        )
+        if is_complete is None or frame.index.is_unique:
+            rows = frame.index.get_indexer_for(model.data.row_labels)
+        else:
+            rows = np.flatnonzero(is_complete)
     return (
         rows[nearest_family(model).is_fitted(model)]
         if len(rows) == len(model.data.orig_endog)

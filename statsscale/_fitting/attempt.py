@@ -1,5 +1,6 @@
 """One call of a model's `fit`, and whether it really reached a maximum."""
 
+import contextlib
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -41,12 +42,16 @@ class Attempt:
     wrapper: type | None = None
     objective: float = -np.inf
     converged: bool = False
+    has_errors: bool = False
     unsettled: Array | None = None
     error: str = "the log-likelihood or a coefficient is not finite"
     caught: list[warnings.WarningMessage] = field(default_factory=list)
 
     def beats(self, other: "Attempt") -> bool:
-        return self.objective > other.objective + (-1e-4 if self.converged else 1e-6)
+        """Prefer the higher objective; between near equals, convergence, and then finite errors."""
+        ours, theirs = ((each.converged, each.has_errors) for each in (self, other))
+        margin = 1e-6 if ours == theirs else -5e-3 if ours > theirs else 5e-3
+        return self.objective > other.objective + margin
 
 
 def attempt(family: Family, model: Model, keywords: dict[str, Any]) -> Attempt:
@@ -71,6 +76,10 @@ def attempt(family: Family, model: Model, keywords: dict[str, Any]) -> Attempt:
         if np.isfinite(objective) and np.isfinite(results.params).all():
             made.results, made.objective = results, objective
             made.wrapper = None if fitted is results else type(fitted)
+            with contextlib.suppress(np.linalg.LinAlgError):
+                family.finish_fit(results)
+            cov = family.covariance(results)
+            made.has_errors = cov is not None and bool((np.diag(cov) >= 0).all())
             _judge(family, made)
     return made
 
@@ -106,7 +115,7 @@ def _judge(family: Family, made: Attempt) -> None:
 
 
 def _moves_rows(family: Family, model: Model, step: Array) -> bool:
-    """Under separation the step is tiny beside its standard error, but moves some rows a long way."""
+    """Under separation the step is tiny in standard errors, but moves some rows a long way."""
     for part, name in family.matrices.items():
         for _, at in family.layout(model).coefficients(part):
             matrix = getattr(model, name)

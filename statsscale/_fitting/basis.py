@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
-import scipy.linalg
 
 from statsscale._errors import StatsScaleError
 from statsscale._fits.constant import adding_up_to_one
@@ -42,7 +41,7 @@ def _constant_weights(matrix: Array) -> Array:
     sample = matrix[:: len(matrix) // 64 + 1]
     for j in np.flatnonzero((sample == sample[0]).all(axis=0) & (sample[0] != 0)):
         if (matrix[:, j] == sample[0, j]).all():
-            return np.eye(1, matrix.shape[1], j)[0] / sample[0, j]
+            return np.eye(1, matrix.shape[1], int(j))[0] / sample[0, j]
     weights = adding_up_to_one(matrix)
     return weights * ((matrix @ weights == 1).all())
 
@@ -79,10 +78,10 @@ def _orthogonalising(matrix: Array, means: Array, columns: Array, names: Sequenc
         _refuse(
             [names[j] for j in columns[abs(direction) > 1e-3 * abs(direction).max()]], means.any()
         )
-    return scipy.linalg.solve_triangular(triangle, np.eye(len(columns))) / sizes[:, None]
+    return np.linalg.inv(triangle) / sizes[:, None]
 
 
-def _refuse(names: Sequence[Any], is_centred: bool) -> NoReturn:
+def _refuse(names: Sequence[Any], is_centred: Any) -> NoReturn:
     listed = ", ".join(map(str, names))
     fault = (
         f"the columns {listed} are collinear"

@@ -108,14 +108,17 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
     source.converged = best.converged
     if "mle_retvals" in vars(source):
         source.mle_retvals["converged"] = best.converged
+    if "mle_settings" in vars(source):  # a callback of ours could not be saved
+        source.mle_settings = {n: v for n, v in source.mle_settings.items() if not callable(v)}
     for category, message in {(w.category, str(w.message)): 0 for w in best.caught}:
         is_boundary = "boundary" in message and best.converged and best.unsettled is None
         if is_boundary or not issubclass(category, _SUPERSEDED):
             warnings.warn(message, category, stacklevel=2)
     if not best.converged:
         warnings.warn(
-            f"This {type(model).__name__} fit did not reach a maximum{problem.blame(best.unsettled)}. "
-            f"Unless the iteration limit stopped it, the likely cause is {cause}.",
+            f"This {type(model).__name__} fit did not reach a maximum"
+            f"{problem.blame(best.unsettled)}. Unless the iteration limit stopped it, the likely "
+            f"cause is {cause}.",
             ConvergenceWarning,
             stacklevel=2,
         )
@@ -152,7 +155,8 @@ class _Problem:
         self.matrices = {part: getattr(self.model, family.matrices[part]) for part in layout.parts}
         bases = {}
         for part in family.parts_to_condition(self.model, self.given):
-            matrix, names = fitted_matrix(self.model, part), family.column_names(self.model, part)
+            matrix = np.asarray(self.matrices[part]).reshape(len(self.model.endog), -1)
+            names = family.column_names(self.model, part)
             basis, columns = orthogonal_basis(
                 matrix, names, part == "main" and layout.absorbs_constant
             )
@@ -190,10 +194,18 @@ class _Problem:
         return best
 
     def _rescued(self, best: Attempt) -> Attempt:
-        may_switch = self.given.keys() <= _ABOUT_THE_MODEL
-        for changes in self.family.second_attempts(self.model, best.results) if may_switch else ():
-            if not best.converged and (another := self.attempt(changes)).beats(best):
-                best = another
+        """Try the family's other optimisers, and once more from the best of those."""
+        for _ in range(2 if self.given.keys() <= _ABOUT_THE_MODEL else 0):
+            earlier = best
+            for changes in (
+                ()
+                if best.converged
+                else self.family.second_attempts(self._conditioned(), best.results)
+            ):
+                if not best.converged and (another := self.attempt(changes)).beats(best):
+                    best = another
+            if best.objective < earlier.objective + 1e-3:
+                break
         return best
 
     def _conditioned(self) -> Model:
@@ -202,7 +214,7 @@ class _Problem:
         change.model = model
         for name, rule in self.family.model_rules.items():
             if rule.kind == "dropped":
-                vars(model).pop(name, None)
+                model.__dict__.pop(name, None)
             elif rule.kind == "design" and vars(model).get(name) is not None:
                 setattr(model, name, rule.convert(change, vars(model)[name]))
         self.family.refresh(model)
@@ -224,17 +236,22 @@ class _Problem:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             null = self.family.intercept_only(self.model)
-        results = null and attempt(self.family, null, self.family.fit_keywords(null, {})).results
+        if null is None:
+            return None
+        keywords = self.family.fit_keywords(
+            null, {"start_params": self.family.intercept_only_start(null)}
+        )
+        results = attempt(self.family, null, keywords).results
         if results is None:
             return None
         params, start = results.params.ravel("F"), []
         for (segment, _), (_, at) in zip(
             self.conversion.layout, self.family.layout(null), strict=True
         ):
-            is_column = isinstance(segment, Coefficients)
-            start.append(
-                params[at] * (self.matrices[segment.part].mean(axis=0) if is_column else 1)
-            )
+            if isinstance(segment, Coefficients):  # the constant's share in each column
+                start.append(params[at] * self.matrices[segment.part].mean(axis=0))
+            else:
+                start.append(params[at])
         return {"start_params": np.concatenate(start)}
 
     def blame(self, direction: Array | None) -> str:
@@ -247,7 +264,7 @@ class _Problem:
         )
         for segment, at in self.conversion.layout:
             if isinstance(segment, Coefficients):
-                spans = np.ptp(fitted_matrix(self.model, segment.part).astype(float), axis=0)
+                spans = np.ptp(np.asarray(fitted_matrix(self.model, segment.part), float), axis=0)
                 effects[at] *= spans if spans.any() else 1
                 columns = self.family.column_names(self.model, segment.part)
                 names[at] = [f"{segment.prefix}{name}" for name in columns]

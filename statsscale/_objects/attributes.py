@@ -162,7 +162,7 @@ def unlocked(remade: Any) -> Any:
 
 
 def as_plain(anything: Any) -> Any:
-    """Return a remade object as one of statsmodels' own class, with all that it does not withhold."""
+    """Return a remade object in statsmodels' own class, with all that it does not withhold."""
     if not isinstance(anything, Remade):
         return anything
     plain = blank(plain_class(anything))

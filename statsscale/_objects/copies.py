@@ -96,7 +96,7 @@ def cached(method: Callable[[Any], Any]) -> Cached:
 
 @cache
 def from_working(names: str) -> type:
-    """Make a mixin that reads the properties in `names` from the object's `_working` counterpart."""
+    """Make a mixin that reads the properties `names` from the object's `_working` counterpart."""
 
     def read(instance: Any, name: str) -> Any:
         return getattr(instance._working, name)

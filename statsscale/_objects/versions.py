@@ -15,7 +15,7 @@ SPEC_ATTRIBUTE = "design_info" if _PATSY_ONLY else "model_spec"
 
 # What this package keeps on a model's data, each by part. Saved files hold these names.
 KEPT_SPECS = "statsscale_specs"  # descriptions of designs, which statsmodels would lose
-# Where other columns were fitted: the map to them, the design's own, and whether they're orthogonal.
+# Where other columns were fitted: the map to them, the design's own, and if they are orthogonal.
 BASES = "statsscale_bases"
 
 

@@ -80,7 +80,8 @@ class ScalingComparison(Tables):
     Attributes
     ----------
     same_model : bool
-        Whether the three are one model in different units. They are if the formula is hierarchical.
+        Whether the three are one model in different units, as they are in a hierarchical
+        formula.
     """
 
     def __init__(self, formula: str, data: Any, names: Mapping[str, Any]) -> None:
@@ -88,10 +89,9 @@ class ScalingComparison(Tables):
         self._raw = raw = api.ols(formula, self._data, eval_env=self._names).fit()
         fit = Fit(raw)
         self._terms, engine = scaled_terms(fit), fit.designs["main"].engine
-        self._formulas = {
-            way: f"{sides(formula)[0]}~ {list_terms(([f.code for f in term] for term in terms), engine)}"
-            for way, terms in self._terms.items()
-        }
+        codes = {way: [[f.code for f in t] for t in terms] for way, terms in self._terms.items()}
+        left = sides(formula)[0]
+        self._formulas = {way: f"{left}~ {list_terms(each, engine)}" for way, each in codes.items()}
         designs = {way: engine.arrange(terms) for way, terms in self._terms.items()}
         expansions = {way: Expansion(design, Units()) for way, design in designs.items()}
         self._implied = {way: each.implied for way, each in expansions.items()}
@@ -220,14 +220,14 @@ def _frozen(data: Any, formula: str) -> Any:
 
 def _triangle(*matrices: Array) -> Array:
     """Return the R of a QR decomposition of a column of ones followed by `matrices`."""
-    blocks = [
+    blocks: list[Any] = [
         np.linalg.qr(
             np.column_stack([np.ones(rows.stop - rows.start), *(m[rows] for m in matrices)]),
             mode="r",
         )
         for rows in row_blocks(len(matrices[0]), 8 * matrices[0].shape[1], 4 * matrices[0].shape[1])
     ]
-    return np.linalg.qr(np.vstack(blocks), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
 def _in_raw_order(design: Design, terms: list[tuple[Any, ...]]) -> Array:

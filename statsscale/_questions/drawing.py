@@ -1,6 +1,7 @@
 """What the plots share. matplotlib is imported only when one is drawn."""
 
-import textwrap
+import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+
 
 def new_axes(width: float = 6.4, height: float = 4.4) -> "Axes":
     import matplotlib.pyplot as plt
@@ -19,9 +22,21 @@ def new_axes(width: float = 6.4, height: float = 4.4) -> "Axes":
 
 
 def text(label: object, width: int = 55) -> str:
-    """Wrap a label, and keep matplotlib from reading a name as mathematics."""
-    shown = _plain(label)
-    return "\n".join(textwrap.fill(line, width) for line in shown.split("\n")).replace("$", r"\$")
+    """Wrap a label between words or parts of a name, and keep it from being read as mathematics."""
+    lines = []
+    for paragraph in _plain(label).split("\n"):
+        lines.append("")
+        for piece in re.split(r"(?<=[ _:])", paragraph):
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return "\n".join(line.rstrip() for line in lines).replace("$", r"\$")
+
+
+def extent(labels: Sequence[str]) -> tuple[float, float]:
+    """Give the width and the height of the largest label, in inches, roughly."""
+    lines = [label.split("\n") for label in labels] or [[""]]
+    return 0.08 * max(len(line) for each in lines for line in each), 0.17 * max(map(len, lines))
 
 
 def _plain(value: object) -> str:
@@ -42,16 +57,13 @@ def draw_lines(
     import matplotlib as mpl
     from matplotlib.patches import Patch
 
-    varied = lines.loc[:, lines.nunique() > 1]
-    labels = [
-        text(", ".join(f"{name} = {_plain(value)}" for name, value in row.items()), 32)
-        for row in varied.to_dict("records")
-    ]
-    columns, is_own = (len(labels) + 15) // 16, ax is None
-    room = columns * (
-        0.7 + 0.075 * max((len(s) for label in labels for s in label.split("\n")), default=0)
-    )
-    ax = ax or new_axes(6.4 + room, 4.4 + 0.05 * len(labels) * (len(labels) > 8))
+    title, labels = _legend(lines)
+    ticks = [text(level, 40) for level in x] if is_discrete else []
+    (width, height), tick_width = extent(labels), extent(ticks)[0]
+    columns, is_own = math.ceil(len(labels) * (height + 0.08) / 3.7), ax is None
+    is_crowded = len(ticks) * (tick_width + 0.1) > 5
+    room = max(columns * (width + 0.7), extent([title or ""])[0])
+    ax = ax or new_axes(max(6.4, 0.25 * len(ticks)) + room, 4.6 + 0.7 * tick_width * is_crowded)
     cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [])
     colours = (
         cycle[: len(lines)]
@@ -72,13 +84,20 @@ def draw_lines(
                 x, lower, upper, color=colour, alpha=0.2 if len(lines) < 5 else 0.06, lw=0
             )
     if is_discrete:
-        _name_ticks(ax, list(x))
+        ax.set_xticks(range(len(ticks)), ticks, **(_SLANTED if is_crowded else {}))
+        ax.set_xlim(-0.5, len(ticks) - 0.5)
     ax.set_xlabel(text(x.name))
     if labels:  # swatches, as a marker in the legend would pass for an estimate
-        beside = (
+        beside: dict[str, Any] = (
             {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False} if is_own else {}
         )
-        ax.legend([Patch(color=colour) for colour in colours], labels, ncols=columns, **beside)
+        ax.legend(
+            [Patch(color=colour) for colour in colours],
+            labels,
+            ncols=columns,
+            title=title,
+            **beside,
+        )
     return ax, colours
 
 
@@ -86,16 +105,19 @@ def draw_correlations(correlations: pd.DataFrame, condition_numbers: pd.Series) 
     import matplotlib.pyplot as plt
 
     names, size = [text(name, 40) for name in correlations.index], len(correlations)
-    tallest = max(name.count("\n") + 1 for name in names)
-    side = min(max(2.8, (0.25 + 0.2 * tallest) * size), 6)
-    room = 0.08 * max(len(line) for name in names for line in name.split("\n"))  # for the names
-    size_in_inches = 3 * side + 1.6 + room, side + 1.1 + 0.75 * room
+    ticks = names
+    if extent(names)[0] > 1.6:  # too long to repeat under each matrix
+        ticks = [f"({j + 1})" for j in range(size)]
+        names = [f"{name} {tick}" for name, tick in zip(names, ticks, strict=True)]
+    width, height = extent(names)
+    side = min(max(2.8, (0.25 + height) * size), 6)
+    size_in_inches = 3 * side + 1.6 + width, side + 1.1 + 0.75 * extent(ticks)[0]
     figure, axes = plt.subplots(1, 3, figsize=size_in_inches, sharey=True, layout="constrained")
     for ax, (way, condition) in zip(axes, condition_numbers.items(), strict=True):
         table = correlations[way].to_numpy()
         image = ax.imshow(table, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
         ax.set_title(f"{way}\ncondition number {condition:.3g}")
-        ax.set_xticks(range(size), names, rotation=45, ha="right", rotation_mode="anchor")
+        ax.set_xticks(range(size), ticks, **(_SLANTED if ticks is names else {}))
         ax.set_yticks(range(size), names)
         for (i, j), value in np.ndenumerate(table if size <= 8 else []):
             colour = "white" if abs(value) > 0.6 else "black"
@@ -104,8 +126,11 @@ def draw_correlations(correlations: pd.DataFrame, condition_numbers: pd.Series) 
     return figure
 
 
-def _name_ticks(ax: "Axes", levels: Sequence[Any]) -> None:
-    is_crowded = len(levels) * max(len(str(level)) + 1 for level in levels) > 60
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    ax.set_xticks(range(len(levels)), [text(level, 40) for level in levels], **slanted)
-    ax.set_xlim(-0.5, len(levels) - 0.5)
+def _legend(lines: pd.DataFrame) -> tuple[str | None, list[str]]:
+    """Label the lines by what differs between them. Long names go once, in the title."""
+    varied = lines.loc[:, lines.nunique() > 1]
+    rows = [list(map(_plain, row)) for row in varied.itertuples(index=False)] if varied.size else []
+    labels = [", ".join(map("{} = {}".format, varied, row)) for row in rows]
+    if max(map(len, labels), default=0) <= 28:
+        return None, [text(label) for label in labels]
+    return text(", ".join(map(str, varied)), 32), [text(", ".join(row), 32) for row in rows]

@@ -190,7 +190,7 @@ def _weighted(matrix: Array, cov: Array, misses: Array) -> Array:
 def _require_estimable(results: Results, matrix: Array, constraints: list[str]) -> None:
     """Refuse constraints that differ between coefficients that fit equally well."""
     model, family = results.model, nearest_family(results.model)
-    if np.ndim(getattr(model, family.matrices["main"], None)) != 2:
+    if np.ndim(getattr(model, family.matrices["main"], ())) != 2:
         return
     for segment, at in family.layout(model).coefficients():
         if segment.size != getattr(model, family.matrices["main"]).shape[1]:

@@ -92,9 +92,10 @@ def _blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:
     if clusters is None:
         yield from (slice(start, min(start + step, size)) for start in range(0, size, step))
         return
-    codes = pd.factorize(np.ravel(clusters))[0]
+    codes = pd.factorize(np.ravel(clusters), size_hint=1024)[0]
     sizes = np.bincount(codes)
     order, starts = np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes
+    del codes
     for members in np.unique(sizes):
         firsts, together = starts[sizes == members], max(step // members, 1)
         for start in range(0, len(firsts), together):
@@ -115,7 +116,8 @@ class _Share:
     """
 
     def __init__(self, at: slice | Array, weights: Weights | None) -> None:
-        self.rows, self.members = (at, None) if isinstance(at, slice) else (at.ravel(), at.shape[1])
+        self.rows: Any = at if isinstance(at, slice) else at.ravel()
+        self.members = None if isinstance(at, slice) else at.shape[1]
         self.counts = np.ones(at.stop - at.start if isinstance(at, slice) else len(at))
         self.fraction: Any = 1.0
         if weights is not None and self.members is None:
@@ -137,7 +139,7 @@ class _Share:
 
 def _without(learnt: Sequence[Learnt], share: _Share) -> Substitute:
     """Put, for each estimated constant, its value with each turn's observations left out."""
-    moved = {}
+    moved: dict[Any, tuple[Any, Any]] = {}
     gone, squares_gone = share.total(share.weight), share.total(share.squares)
     for each, options, constants, seen in learnt:
         assert seen is not None
@@ -192,10 +194,10 @@ def _change(equations: Equations, share: _Share, exact: bool) -> Array:
     It is `exact` for least squares, unless the rest lose rank. Otherwise it is the first-order one.
     """
     left, right, residuals = equations.at(share.rows)
-    inverse, exact = equations.inverse, exact and right is not None
+    inverse = equations.inverse
     if share.members is None:
         pull, size = inverse @ left.T, residuals * -share.fraction
-        if exact:
+        if exact and right is not None:
             leverage = np.einsum("ij,ji->j", pull, right) * share.fraction
             size = size / np.where(leverage < _ALONE, 1 - leverage, 1)
         pull *= size

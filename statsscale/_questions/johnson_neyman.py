@@ -69,15 +69,13 @@ def johnson_neyman(
         slope.lines(moderator, given),
         slope.predictor.observed(moderator).to_numpy(float),
     )
-    weights = slope.fit.weights
+    counts = None if slope.fit.weights is None else slope.fit.weights.counts
 
     tables = []
     for outcome in stretches(slope, moderator, lines, *slope.points.ends(moderator)):
-        rows = []
+        rows: list[tuple] = []
         for i, (cuts, signs) in enumerate(outcome):
-            below = [
-                np.average(observed <= cut, weights=weights and weights.counts) for cut in cuts[1:]
-            ]
+            below = [np.average(observed <= cut, weights=counts) for cut in cuts[1:]]
             rows += zip([i] * len(signs), cuts, cuts[1:], signs, np.diff([0, *below]), strict=False)
         table = pd.DataFrame(rows, columns=["line", *_COLUMNS])
         labels = lines.iloc[table.pop("line")].reset_index(drop=True)
@@ -99,7 +97,7 @@ def stretches(
     def estimate(line: Array, x: Array) -> tuple[Array, Array]:
         """Return the slopes and their margins: the axes are the outcome, and those of `x`."""
         points = lines.iloc[np.repeat(line, x.shape[1])].reset_index(drop=True)
-        found = np.array(slope.estimate(points.assign(**{moderator: x.ravel()})))
+        found: Array = np.array(slope.estimate(points.assign(**{moderator: x.ravel()})))
         return found[:, 0].reshape(-1, *x.shape), critical * found[:, 1].reshape(-1, *x.shape)
 
     def signs(line: Array, x: Array) -> Array:
@@ -130,7 +128,7 @@ def stretches(
             )
             if not len(line):
                 break
-            x = np.linspace(*ends, 65, axis=1)
+            x = np.linspace(ends[0], ends[1], 65, axis=1)
             seen = signs(line, x)[outcome]
             seen[:, 0], seen[:, -1] = sides
         found.append(

@@ -10,7 +10,7 @@ from statsscale._conversion.estimates import critical_value
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._fits.fit import Fit
 from statsscale._questions.coefficients import report
-from statsscale._questions.drawing import draw_lines, new_axes, percent, text
+from statsscale._questions.drawing import draw_lines, extent, new_axes, percent, text
 from statsscale._questions.johnson_neyman import stretches
 from statsscale._questions.points import Points
 from statsscale._questions.slopes import Slope, by_outcome, predictor_for
@@ -76,22 +76,24 @@ def plot_slopes(
             for j in (j for j, sign in enumerate(signs) if abs(sign) == 1):
                 alpha = 0.1 if len(found) == 1 else 0.6
                 ax.axvspan(
-                    *cuts[j : j + 2], i * height, (i + 1) * height, color=colour, alpha=alpha, lw=0
+                    cuts[j],
+                    cuts[j + 1],
+                    i * height,
+                    (i + 1) * height,
+                    color=colour,
+                    alpha=alpha,
+                    lw=0,
                 )
         if any(abs(sign) == 1 for _, signs in found for sign in signs):
             where = "Shaded" if len(found) == 1 else "Strips"
             ax.set_title(f"{where}: the interval excludes zero", loc="left", fontsize="medium")
     what = f"Slope in {variable}" + ("" if raw else ", in the results' units")
     if slope.is_factor:
-        what = f"Difference from {variable} = {slope.points.reference(slope.variable)}"
-        levels = lines[slope.variable].unique()
-        what = (
-            f"Difference of {variable} = {levels[0]} from {slope.points.reference(slope.variable)}"
-            if len(levels) == 1
-            else what
-        )
+        first, *others = lines[slope.variable].unique()
+        reference = slope.points.reference(slope.variable)
+        what = f"{variable}: {'each level' if others else first} minus {reference}"
     ax.set_ylabel(
-        text(f"{what}, with {percent(level)} interval\n({_predictor_name(slope.fit)})", 48)
+        text(f"{what}, with {percent(level)} interval\n(in {_predictor_name(slope.fit)})", 44)
     )
     return ax
 
@@ -163,7 +165,7 @@ def plot_predictions(
         values[..., 1:] = np.sort(values[..., 1:])
         what = f"Predicted {_response_name(fit)}"
     ax, _ = draw_lines(ax, x, _for_each_outcome(fit, lines), values, is_discrete)
-    ax.set_ylabel(text(f"{what}, with {percent(level)} interval", 48))
+    ax.set_ylabel(text(f"{what}, with {percent(level)} interval", 44))
     return ax
 
 
@@ -198,9 +200,8 @@ def plot_coefficients(
     if not len(table):
         raise StatsScaleError("This fit has no coefficient but its intercept. Add a predictor.")
     names = [text(": ".join(map(str, n)) if isinstance(n, tuple) else n, 45) for n in table.index]
-    tallest = max(name.count("\n") + 1 for name in names)
-    widest = max(len(line) for name in names for line in name.split("\n"))
-    ax = ax or new_axes(5.2 + 0.08 * widest, 1.3 + len(names) * (0.1 + 0.17 * tallest))
+    width, height = extent(names)
+    ax = ax or new_axes(5.2 + width, 1.3 + len(names) * (0.1 + height))
     margins = abs(table[["beta_lower", "beta_upper"]].to_numpy().T - table["beta"].to_numpy())
     ax.errorbar(table["beta"].to_numpy(), np.arange(len(table)), xerr=margins, fmt="o")
     ax.axvline(1 if exponentiate else 0, color="grey", linewidth=0.8)

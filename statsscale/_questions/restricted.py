@@ -42,4 +42,5 @@ def fit_restricted(
         pd.Series(model.endog - model.exog[:, pivots] @ values, rows, name=response),
         pd.DataFrame(model.exog @ basis, rows, columns),
     )
-    return nearest_family(model).with_same_errors(model)(plain).fit()
+    with_errors = nearest_family(model).with_same_errors(model)
+    return with_errors and with_errors(plain).fit()

@@ -21,7 +21,7 @@ from statsscale._typing import Array
 
 
 def scaled_terms(raw: Fit) -> dict[str, list[tuple[Factor, ...]]]:
-    """For "inputs" and "product", give each term's factors, with the constants `scale` would learn."""
+    """For each scaled way, give each term's factors, with the constants `scale` would learn."""
     design, engine = raw.designs["main"], raw.designs["main"].engine
     target = Target(design, Units(opening="variables"))
     inputs = [each for each in atom_inputs(raw.model, "main", target) if each.width == 1]

@@ -29,7 +29,7 @@ from statsscale._typing import Results
 def convert(fit: Fit, conversion: Conversion, check_digits: bool = True) -> Results:
     """Build and check the results of `conversion`, wrapped as those that were passed."""
     refuse_hidden_scaling(fit, conversion)
-    results = assemble(fit.source, conversion, fit.passed and fit.passed.own_recipe)
+    results = assemble(fit.source, conversion, fit.passed.own_recipe if fit.passed else None)
     if check_digits:
         require_representable(fit, conversion, results)
     if fit.wrapper is None:
@@ -46,7 +46,7 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
     """Build converted results; `previous` made the results that they were converted from."""
     model, family = source.model, family_of(source.model)
     implied = bool(conversion.implied)
-    mixins = {
+    mixins: dict[type, Any] = {
         ImpliedResults: implied,
         reading_designs(family.reads_design): implied,
         **dict.fromkeys(family.mixins, True),

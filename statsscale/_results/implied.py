@@ -59,8 +59,9 @@ def _annotated(name: str) -> Any:
         vars(results).update({n: vars(twin)[n] for n in caches if n in vars(twin)})
 
         notes = [
-            f"Implied by the change of units, not estimated freely: {', '.join(change.conversion.implied)}. "
-            "The covariance is singular, and the degrees of freedom are those of the original fit."
+            "Implied by the change of units, not estimated freely: "
+            f"{', '.join(change.conversion.implied)}. The covariance is singular, and the degrees "
+            "of freedom are those of the original fit."
         ]
         if change.conversion.has_fixed_constant:
             notes.append(

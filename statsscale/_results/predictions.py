@@ -98,9 +98,9 @@ def _ask_working(
             rows = maps["main"].in_basis(rows)
         else:
             rows, index = _fitted_rows(results, exog)
-        rows = rows if index is None else pd.DataFrame(rows, index)
+        table = pd.DataFrame(rows, index)
         arguments["exog"] = (
-            rows.dropna() if is_frame and drop_missing and index is not None else rows
+            rows if index is None else table.dropna() if is_frame and drop_missing else table
         )
         # statsmodels would apply the formula to rows in places, even under transform=False.
         vars(working.model).pop("formula", None)

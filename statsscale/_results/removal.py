@@ -31,7 +31,7 @@ class RemovingData(Overrides):
 
 
 def _strip(source: Results) -> None:
-    vars(source).setdefault("_cache", {})  # some results get one only when it is first used
+    source.__dict__.setdefault("_cache", {})  # some results get one only when it is first used
     source.remove_data()
     if "main" in (bases := vars(source.model.data).get(BASES, {})):
         bases["main"] = bases["main"][0], None, bases["main"][2]
@@ -61,7 +61,7 @@ def _keep_what_survives(results: Any, source: Results) -> None:
 def _stores(results: Results) -> list[dict[str, Any]]:
     return [
         results._cache,
-        vars(results),
+        results.__dict__,
         vars(results.model),
         vars(results.model.data),
     ]

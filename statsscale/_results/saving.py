@@ -35,7 +35,7 @@ class Saved:
 
 
 def _edits(remade: Any) -> dict[str, Any]:
-    """Collect what replaying would not give back; lists and dicts may have been changed in place."""
+    """Collect what replaying would not give back. Lists and dicts may have changed in place."""
     return {
         name: value
         for name, value in vars(remade).items()
@@ -70,8 +70,9 @@ def _restore(state: dict[str, Any]) -> Results:
         _finish_format_1(results, state["kept"])
     elif difference := _first_difference(state["table"], _table(results)):
         raise StatsScaleError(
-            f"These saved results do not convert as they did when they were saved: their {difference} "
-            "differ. Load them with the releases of statsscale and statsmodels that saved them."
+            f"These saved results do not convert as they did when they were saved: their "
+            f"{difference} differ. Load them with the releases of statsscale and statsmodels that "
+            "saved them."
         )
     return results
 
@@ -80,8 +81,8 @@ def _first_difference(saved: dict[str, Any], replayed: dict[str, Any]) -> str | 
     if saved["names"] != replayed["names"]:
         return "names"
     spread = 0 if saved["cov"] is None else np.nan_to_num(np.sqrt(abs(np.diag(saved["cov"]))))
-    params = [np.ravel(each["params"], "F") for each in (saved, replayed)]
-    if not np.isclose(*params, 1e-8, 1e-8 * spread, equal_nan=True).all():
+    before, after = [np.ravel(each["params"], "F") for each in (saved, replayed)]
+    if not np.isclose(before, after, 1e-8, 1e-8 * spread, equal_nan=True).all():
         return "coefficients"
     if saved["cov"] is not None and not (
         replayed["cov"] is not None
@@ -108,4 +109,4 @@ def _finish_format_1(results: Results, kept: dict[str, Any]) -> None:
         vars(new).update(
             {n: vars(old)[n] for n in new._withheld if n not in rules and "design_info" not in n}
         )
-    vars(results).update(kept)
+    results.__dict__.update(kept)

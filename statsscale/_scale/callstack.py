@@ -23,7 +23,7 @@ def _frames() -> Iterator[tuple[str, FrameType]]:
 
 
 def _engine_frame(*functions: str) -> tuple[str, dict[str, Any]]:
-    """Return the name and the variables of the innermost of `functions`, if an engine is at work."""
+    """Return the name and variables of the innermost of `functions`, if an engine is at work."""
     engine = None
     for name, frame in _frames():
         if name in functions:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from statsscale._algebra.design import Constants
 from statsscale._scale.columns import Columns
-from statsscale._scale.moments import Moments, Weights, moments, quantile, row_blocks
+from statsscale._scale.moments import Moments, Weights, moments, quantile, tiles
 from statsscale._typing import Array
 
 _MAD_TO_SD = 1.4826
@@ -130,8 +130,15 @@ def learn(
 def apply(constants: Constants, x: Array) -> Array:
     """Return ``(x - center) / scale`` in float64, allocating nothing but the result."""
     out = np.empty_like(x, dtype=float)
-    for rows in row_blocks(*x.shape):
-        block = out[rows]
-        np.subtract(x[rows], constants.center, out=block)
-        np.divide(block, constants.scale, out=block)
+    center, scale = (
+        np.broadcast_to(each, x.shape[1]) for each in (constants.center, constants.scale)
+    )
+    # Multiplying is three times as fast, but only dividing keeps 30 / 10 exactly 3.
+    mantissas, exponents = np.frexp(scale)
+    must_divide = (mantissas.astype(np.float32) == mantissas).any() or (abs(exponents) > 900).any()
+    operation, factor = (np.divide, scale) if must_divide else (np.multiply, 1 / scale)
+    for rows, at in tiles(x):
+        block = out[rows, at]
+        np.subtract(x[rows, at], center[at], out=block)
+        operation(block, factor[at], out=block)
     return out

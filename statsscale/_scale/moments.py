@@ -14,6 +14,7 @@ from statsscale._typing import Array
 
 _BLOCK_SIZE = 131_072
 _RUN = 8192
+_NEAR = 10  # sums about a value this many SDs from the mean lose two digits at most
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,17 @@ def row_blocks(n_rows: int, n_columns: int, least: int = 16) -> Iterator[slice]:
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
+def tiles(x: Array) -> Iterator[tuple[slice, slice]]:
+    """Cut a matrix into rows and columns that fit in the cache, and lie in long runs in memory."""
+    n_rows, n_columns = x.shape
+    width = (
+        max(_BLOCK_SIZE // max(n_rows, 1), 1) if x.strides[0] < x.strides[1] else max(n_columns, 1)
+    )
+    for start in range(0, n_columns, width):
+        for rows in row_blocks(n_rows, width):
+            yield rows, slice(start, start + width)
+
+
 def moments(x: Array, weights: Weights | None = None) -> Moments:
     """Take the moments of each column of the two-dimensional `x`."""
     with np.errstate(all="ignore"):
@@ -90,15 +102,17 @@ def moments(x: Array, weights: Weights | None = None) -> Moments:
             ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)], dtype=float)
             unit = np.ldexp(0.5, np.frexp(np.nan_to_num(abs(ends).max(axis=0), posinf=1))[1])
             found = _moments_about(found.anchor, x, weights, unit)
-        if (abs(found.offset) > 8 * found.spread).any():
+        if (abs(found.offset) > 1.5 * _NEAR * found.spread).any():
             found = _moments_about(found.mean, x, weights, unit)
     return found
 
 
 def _typical(x: Array) -> Array:
-    """Pick a finite value near the middle of each column, from a few rows."""
+    """Pick a finite value near the middle of each column, from a few rows; or 0 if that will do."""
     sample = x[:: len(x) // 64 + 1].astype(float)
     if not len(sample):
+        return np.zeros(x.shape[1])
+    if len(x) > 1000 and (abs(sample.mean(axis=0)) < _NEAR * sample.std(axis=0)).mean() > 0.9:
         return np.zeros(x.shape[1])
     finite = np.isfinite(sample)
     sample[~finite] = np.inf
@@ -109,33 +123,38 @@ def _typical(x: Array) -> Array:
 
 def _moments_about(anchor: Array, x: Array, weights: Weights | None, unit: Array | None) -> Moments:
     weight, weight_squares, first, second = np.zeros((4, x.shape[1]))
+    is_wide = x.shape[1] > 16 and x.strides[0] > x.strides[1]  # then it is summed across its rows
+    is_direct = x.dtype == float and unit is None and weights is None and not anchor.any()
+    is_direct &= is_wide or x.strides[0] == x.itemsize
     buffer = None
-    for rows in row_blocks(*x.shape):
-        block = x[rows].T
+    for rows, at in tiles(x):
+        gaps = block = x[rows, at].T
         if buffer is None:
-            buffer = np.empty(block.shape)
-        gaps = buffer[:, : block.shape[1]]
-        if unit is None:
-            np.subtract(block, anchor[:, None], out=gaps)
-        else:
-            np.subtract(block / unit[:, None], (anchor / unit)[:, None], out=gaps)
+            buffer = np.empty(block.shape, order="F" if is_wide else "C")
+        spare = buffer[: block.shape[0], : block.shape[1]]
+        if unit is not None:
+            gaps = np.subtract(block / unit[at, None], (anchor / unit)[at, None], out=spare)
+        elif not is_direct:
+            gaps = np.subtract(block, anchor[at, None], out=spare)
 
         if weights is None:
             total, count = np.einsum("ij->i", gaps), gaps.shape[1]
             if np.isnan(total).any():
-                count = _zero_missing(gaps).sum(axis=1)
-                total = gaps.sum(axis=1)
-            weight += count
-            weight_squares += count
+                gaps, present = _without_missing(gaps)
+                total, count = gaps.sum(axis=1), present.sum(axis=1)
+            weight[at] += count
+            weight_squares[at] += count
             weighted = gaps
         else:
-            present = _zero_missing(gaps)
-            weight += present @ weights.total[rows]
-            weight_squares += present @ weights.squares[rows]
+            gaps, present = _without_missing(gaps)
+            weight[at] += present @ weights.total[rows]
+            weight_squares[at] += present @ weights.squares[rows]
             weighted = gaps * weights.total[rows]
             total = weighted.sum(axis=1)
-        first += total
-        second += _row_dots(weighted, gaps)
+        first[at] += total
+        second[at] += (
+            np.einsum("ij,ij->i", weighted, gaps) if is_wide else _row_dots(weighted, gaps)
+        )
 
     divisor = np.where(weight > 0, weight, 1)
     offset = first / divisor
@@ -152,11 +171,10 @@ def _row_dots(a: Array, b: Array) -> Array:
     return runs.sum(axis=(1, 2, 3)) + np.einsum("ij,ij->i", a[:, whole:], b[:, whole:])
 
 
-def _zero_missing(values: Array) -> Array:
-    """Set missing values to zero, and tell which were present."""
-    missing = np.isnan(values)
-    np.copyto(values, 0.0, where=missing)
-    return ~missing
+def _without_missing(values: Array) -> tuple[Array, Array]:
+    """Put zero for missing values, and tell which were present."""
+    present = ~np.isnan(values)
+    return np.where(present, values, 0.0), present
 
 
 def quantile(x: Array, level: float, weights: Weights | None = None) -> Array:

@@ -146,7 +146,7 @@ def _scaled(column: Column, center: float, scale: float) -> Column:
 
 
 def _product(columns: Sequence[Column], powers: Any) -> Column:
-    factors = [columns[j] for j in np.repeat(np.arange(len(powers)), powers)]
+    factors = [columns[j] for j in np.repeat(np.arange(len(powers)), powers).tolist()]
     [raw] = poly.multiply({each.raw: 1} for each in factors)
     return Column(poly.multiply(each.scaled for each in factors), raw)
 

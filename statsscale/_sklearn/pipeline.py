@@ -22,49 +22,18 @@ from statsscale._sklearn.columns import (
 )
 
 # Each predicts from ``X @ coef_.T + intercept_`` alone.
-ESTIMATORS = [
-    "LinearRegression",
-    "Ridge",
-    "RidgeCV",
-    "Lasso",
-    "LassoCV",
-    "ElasticNet",
-    "ElasticNetCV",
-    "Lars",
-    "LassoLars",
-    "MultiTaskLasso",
-    "MultiTaskElasticNet",
-    "HuberRegressor",
-    "QuantileRegressor",
-    "PoissonRegressor",
-    "GammaRegressor",
-    "TweedieRegressor",
-    "SGDRegressor",
-    "LinearSVR",
-    "LogisticRegression",
-    "LogisticRegressionCV",
-    "RidgeClassifier",
-    "RidgeClassifierCV",
-    "SGDClassifier",
-    "Perceptron",
-    "LinearSVC",
-]
+ESTIMATORS = (
+    "LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV Lars LassoLars "
+    "MultiTaskLasso MultiTaskElasticNet HuberRegressor QuantileRegressor PoissonRegressor "
+    "GammaRegressor TweedieRegressor SGDRegressor LinearSVR LogisticRegression "
+    "LogisticRegressionCV RidgeClassifier RidgeClassifierCV SGDClassifier Perceptron LinearSVC"
+).split()
 
 # Fitted attributes that say nothing in the columns' units. Any other is dropped.
-_UNIT_FREE = [
-    "classes_",
-    "n_features_in_",
-    "feature_names_in_",
-    "n_iter_",
-    "t_",
-    "solver_",
-    "rank_",
-    "scale_",
-    "outliers_",
-    "active_",
-    "best_score_",
-    "l1_ratio_",
-]
+_UNIT_FREE = (
+    "classes_ n_features_in_ feature_names_in_ n_iter_ t_ solver_ rank_ scale_ outliers_ active_ "
+    "best_score_ l1_ratio_"
+).split()
 
 
 def unscale_pipeline(pipeline: Any) -> Any:
@@ -76,7 +45,7 @@ def unscale_pipeline(pipeline: Any) -> Any:
     if type(fitted).__name__ not in ESTIMATORS or not type(fitted).__module__.startswith(
         "sklearn."
     ):
-        fix = f"End the pipeline in one of {', '.join(ESTIMATORS)}; or pass transformers alone as scaler"
+        fix = f"End the pipeline in one of {', '.join(ESTIMATORS)}"
         refuse(name, fitted, "it is not one of the linear models that unscale knows", fix)
     if not hasattr(fitted, "coef_"):
         refuse(name, fitted, "it has not been fitted", "Fit the pipeline first")

@@ -24,18 +24,15 @@ def unscale_with_scaler(fit: Fit, scaler: Any) -> Results:
         )
     columns = trace(scaler, "scaler")
     named = dict(zip(_names_in_fit(fit, scaler, len(columns)), columns, strict=True))
-    used = {
-        n for design in fit.designs.values() for factor in design.factors for n in factor.variables
-    }
+    factors = (factor for design in fit.designs.values() for factor in design.factors)
+    used = {name for factor in factors for name in factor.variables}
+    simple = {n: c for n, c in named.items() if c.scaled.keys() <= {(), c.raw}}
+    if not used.isdisjoint(named.keys() - simple.keys()):
+        return _through_products(fit, named)
     used |= set(map(str, getattr(getattr(fit.model.data, "frame", None), "columns", ())))
-    named = {name: column for name, column in named.items() if name in used and not column.is_raw}
-    if all(column.scaled.keys() <= {(), column.raw} for column in named.values()):
-        scale = {name: 1 / column.scaled[column.raw] for name, column in named.items()}
-        center = {name: -column.scaled.get((), 0) * scale[name] for name, column in named.items()}
-        return convert(fit, fit.conversion(prescaled_recipe(fit, center, scale)))
-    return _through_products(
-        fit, dict(zip(_names_in_fit(fit, scaler, len(columns)), columns, strict=True))
-    )
+    scale = {n: 1 / c.scaled[c.raw] for n, c in simple.items() if n in used and not c.is_raw}
+    center = {name: -simple[name].scaled.get((), 0) * unit for name, unit in scale.items()}
+    return convert(fit, fit.conversion(prescaled_recipe(fit, center, scale)))
 
 
 def _names_in_fit(fit: Fit, scaler: Any, width: int) -> list[str]:

@@ -84,7 +84,7 @@ def test_the_contract_sees_an_error_of_one_percent(attribute):
 
 @pytest.mark.parametrize("name", CASES)
 def test_implied_terms(engine, name):
-    """What a change of units leaves alone in a hierarchical model is the scaled fit's, or refused."""
+    """What has no units in a hierarchical model is the scaled fit's here, or is refused."""
     case = CASES[name]
     whole = case((*SCALED[:2], "y"))
     before, after = read(whole), read(case(RAW, start=unscale(whole)))

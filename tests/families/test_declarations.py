@@ -20,29 +20,11 @@ from statsscale import StatsScaleError, fit_scaled, unscale
 from statsscale._families import FAMILIES, family_of
 
 # Only one of the supported releases of statsmodels has these.
-VERSIONED = set(
-    [
-        "exog_Q",
-        "exog_R",
-        "_nobs_int",
-        "_summary_cache",
-        "_summary_statistics_cache",
-        "_exposure_name",
-        "_offset_name",
-        "_freq_weights_name",
-        "_var_weights_name",
-        "_groups_name",
-        "_dep_data_names",
-        "_has_exposure",
-        "_has_offset",
-        "_optim_hessian",
-        "_separation_etext",
-        "_tmp_like_exog",
-        "cov",
-        "weights",
-        "groups",
-    ]
-)
+VERSIONED = """
+    exog_Q exog_R _nobs_int _summary_cache _summary_statistics_cache _exposure_name _offset_name
+    _freq_weights_name _var_weights_name _groups_name _dep_data_names _has_exposure _has_offset
+    _optim_hessian _separation_etext _tmp_like_exog cov weights groups
+""".split()
 
 
 def with_options():

@@ -110,6 +110,22 @@ def test_a_cluster_robust_quadratic_in_year(data):
     assert test.reduced.ssr == pytest.approx(smf.ols("y ~ year", data).fit().ssr)
 
 
+@pytest.mark.parametrize("build", [smf.poisson, smf.negativebinomial])
+def test_a_few_counts_that_dwarf_the_rest(data, build):
+    data.loc[0, "b"] = 6
+    data["count"] = np.random.default_rng(0).poisson(np.exp(4 + 1.5 * data.b) * data.w)
+    fit = fit_scaled(build("count ~ b", data))
+    assert fit.params["b"] == pytest.approx(1.5, abs=0.15)
+
+
+def test_errors_where_statsmodels_hessian_overflows(data):
+    data["zeros"] *= 300
+    model = from_formula(sm.ZeroInflatedPoisson, "zeros ~ a", data)
+    fit = fit_scaled(model)
+    positive = smf.poisson("zeros ~ a", data[data.zeros > 0]).fit(disp=0)
+    assert_close(pickle.loads(pickle.dumps(fit)).bse[1:], positive.bse, 1e-4)
+
+
 def test_a_start_is_in_the_models_units(data):
     for model in (
         from_formula(OrderedModel, "grade ~ a * b", data),

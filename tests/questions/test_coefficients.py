@@ -124,9 +124,9 @@ def test_a_level_with_one_row(cars):
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
-def test_logit_is_near_a_jackknife_by_refitting(cov_type):
+def test_poisson_is_near_a_jackknife_by_refitting(cov_type):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"x": rng.exponential(size=150)})
+    frame = pd.DataFrame({"x": rng.uniform(0, 3, 150)})
     frame["y"] = rng.poisson(np.exp(1 + 0.7 * frame.x.clip(upper=2 if cov_type == "HC0" else None)))
 
     def run(d):
