@@ -41,7 +41,9 @@ def test_links():
 def test_docstrings():
     names = [module.name for module in pkgutil.walk_packages(statsscale.__path__, "statsscale.")]
     modules = [statsscale, *(importlib.import_module(n) for n in names if "formulaic" not in n)]
-    run([example for module in modules for example in doctest.DocTestFinder().find(module)])
+    # The functions of the api carry statsmodels' docstrings, whose examples do not run.
+    finders = [(m, doctest.DocTestFinder(recurse=m is not statsscale.api)) for m in modules]
+    run([example for module, finder in finders for example in finder.find(module)])
 
 
 def test_quickstart(capsys):

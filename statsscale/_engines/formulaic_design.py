@@ -161,8 +161,6 @@ class FormulaicEngine(Engine):
         return function_name(call) == "poly" and _is_raw(call)
 
     def count_terms(self, text: str) -> tuple[int, bool]:
-        if "." in text.split():  # the rest of the frame's columns
-            return -1, True
         terms = formulaic.Formula(without_extensions(text))
         return sum(term.degree > 0 for term in terms), any(term.degree == 0 for term in terms)
 

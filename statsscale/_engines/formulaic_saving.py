@@ -37,5 +37,10 @@ class _WholeMatrix(patsy.LookupFactor):
 
 
 def build_all_rows(spec: Any, frame: pd.DataFrame) -> Any:
+    # Some releases of formulaic take pandas' text types for numbers.
+    text = [
+        n for n in spec.encoder_state if n in frame and pd.api.types.is_string_dtype(frame[n].dtype)
+    ]
+    frame = frame.astype(dict.fromkeys(text, object))
     built = spec.update(na_action="drop", output="pandas").get_model_matrix(frame)
     return np.asarray(built.reindex(frame.index), dtype=float)

@@ -1,4 +1,4 @@
-"""patsy's DesignInfo, which cannot be pickled, as plain data. docs/models.md has the format."""
+"""patsy's DesignInfo, which cannot be pickled, as plain data. docs/saving.md has the format."""
 
 import importlib
 from collections import OrderedDict

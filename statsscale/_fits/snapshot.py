@@ -34,7 +34,7 @@ def unwrap(results: Any) -> Results:
 
 def snapshot(results: Results) -> Results:
     copy = shallow_copy(results)
-    copy.params, copy.model = np.array(results.params), model_snapshot(results.model)
+    vars(copy).update(params=np.array(results.params), model=model_snapshot(results.model))
     return copy
 
 

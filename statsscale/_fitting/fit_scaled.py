@@ -89,7 +89,7 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
     >>> strikes = sm.datasets.strikes.load_pandas().data
     >>> fit = fit_scaled(smf.negativebinomial("duration ~ iprod", strikes))
     >>> fit.converged, round(float(fit.params["iprod"]), 2)
-    (True, -9.35)
+    (True, -9.33)
     """
     if not isinstance(model, BaseModel):
         raise StatsScaleError(

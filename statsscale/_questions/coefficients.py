@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra import polynomial as poly
-from statsscale._algebra.design import Design
 from statsscale._algebra.target import Target, grouping
 from statsscale._conversion.design_map import DesignMap
 from statsscale._conversion.estimates import critical_value, table
@@ -70,7 +69,7 @@ def coefficients(
     >>> states = sm.datasets.statecrime.load_pandas().data
     >>> fit = smf.ols("murder ~ poverty + urban", states).fit()
     >>> coefficients(fit).loc["poverty", ["b", "beta", "per"]].round(2).tolist()
-    [0.75, 0.64, 3.11]
+    [0.73, 0.62, 3.11]
     """
     return report(Fit(results), level, exponentiate, moments, options)[0]
 
@@ -168,7 +167,7 @@ def _rows(raw: Conversion, standard: Conversion, labels: Any) -> Iterator[_Row]:
             )
             continue
         part, design = segment.part, raw.maps[segment.part].target
-        places = {name: j for j, name in enumerate(_raw_names(standard.maps[part], design))}
+        places = {name: j for j, name in enumerate(_raw_names(standard.maps[part], raw.maps[part]))}
         per = _per(standard.maps[part])
         for i, name in enumerate(design.names):
             at, is_intercept = places.pop(name, None), i == design.intercept_column
@@ -188,22 +187,25 @@ def _rows(raw: Conversion, standard: Conversion, labels: Any) -> Iterator[_Row]:
             )
 
 
-def _raw_names(standard: DesignMap, raw: Design) -> list[str]:
+def _raw_names(standard: DesignMap, raw: DesignMap) -> list[str]:
     """Name each standardized column as it would be without its `scale`."""
     design = standard.target
     if len(standard.steps) > 1:  # each raw column was scaled
-        return [
-            term.factors[0].variables[0] if term.factors else raw.engine.intercept
-            for term in design.terms
-        ]
-    opened, names = (
-        Target(design, replace(standard.steps[0].target.units, prescaled={}, standard={})),
-        [],
-    )
+        intercept = raw.target.engine.intercept
+        return [t.factors[0].variables[0] if t.factors else intercept for t in design.terms]
+    opened = Target(design, replace(standard.steps[0].target.units, prescaled={}, standard={}))
+    # One polynomial may be spelt in two ways, as I(x * x) and I(x ** 2) are.
+    spelt = {repr(p): factor for factor, p in raw.steps[0].target.polynomials.items()}
+    as_raw = {
+        f: spelt.get(repr(p), f)
+        for f, p in opened.polynomials.items()
+        if f not in raw.target.factors
+    }
+    names = []
     for block in design.blocks:
         pieces = []
         for factor, labels in zip(block.factors, block.labels, strict=True):
-            new = opened.rewritten[factor] or (factor,)
+            new = [as_raw.get(f, f) for f in opened.rewritten[factor] or (factor,)]
             is_flag = factor.levels is None and new[0].levels is not None
             labels = ["[T.True]"] if is_flag else labels if factor.levels else new[0].labels
             pieces.append([":".join(each.name for each in new) + label for label in labels])

@@ -255,3 +255,9 @@ def test_plot(data):
         table[["beta_lower", "beta_upper"]].to_numpy(),
     )
     plt.close("all")
+
+
+def test_a_power_written_as_a_product_has_one_row(engine, data):
+    table = coefficients(smf.ols("y ~ a + I(a * a)", data).fit())
+    expected = coefficients(smf.ols("y ~ a + I(a ** 2)", data).fit())
+    assert_close(table.to_numpy(), expected.to_numpy())

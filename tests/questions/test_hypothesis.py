@@ -190,3 +190,8 @@ def test_names_stay_text_in_html(data):
     test = linear_hypothesis(fit, [[1, -1]])
     assert "&lt;b&gt; - c = 0" in test._repr_html_()
     assert "<b>" not in test.summary().as_html()
+
+
+def test_a_class_that_cannot_be_converted_is_still_tested(huron):
+    fit = sm.tsa.AutoReg(huron.iloc[:, -1].rename("level"), 2).fit()
+    assert_close(linear_hypothesis(fit, [0, 0, 1]).pvalue, fit.pvalues.iloc[2])

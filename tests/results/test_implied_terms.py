@@ -174,3 +174,9 @@ def test_any_formula_keeps_its_predictions(engine, texts):
         1e-6,
     )
     assert_close(unscale(standard).params, raw.params, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["category", "string", "string[pyarrow]"])
+def test_implied_columns_from_each_kind_of_text(engine, data, dtype):
+    fits = [smf.ols("y ~ g:scale(a)", each).fit() for each in (data, data.astype({"g": dtype}))]
+    assert_close(*(unscale(fit).condition_number for fit in fits))
