@@ -7,13 +7,16 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 from helpers import quietly
 
 import statsscale
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# Pages that need these skip without them.
+OPTIONAL = ["lifelines", "linearmodels", "marginaleffects", "pyfixest"]
 
 
 def run(examples):
@@ -28,7 +31,15 @@ def run(examples):
 )
 def test_page(page):
     text = page.read_text("utf-8").replace("\n```", "\n\n```")
-    run([doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)])
+    others = [name for name in OPTIONAL if re.search(rf">>> (from|import) {name}", text)]
+    for name in others:
+        quietly(pytest.importorskip, name)
+    examples = [doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)]
+    if others:  # whose warnings are not ours to fix
+        quietly(run, examples)
+    else:
+        run(examples)
+    plt.close("all")
 
 
 def test_links():
@@ -36,6 +47,11 @@ def test_links():
         (page, to) for page in PAGES for to in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
     ]
     assert [link for link in links if not (link[0].parent / link[1]).exists()] == []
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: statsscale\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted([*statsscale.__all__, "api"])
 
 
 def test_docstrings():

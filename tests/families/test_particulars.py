@@ -352,6 +352,10 @@ def test_a_posterior_converts_as_its_draws_do(engine, data, cls, response, metho
             lambda d: sm.MICE("y ~ a", sm.OLS, sm.MICEData(d[["y", "a"]])).fit(1, 2),
             "unscale each fit",
         ),
+        *[
+            (lambda d, name=name: type("Fit", (), {"__module__": f"{name}.fits"})(), f'"{name}"')
+            for name in ("pyfixest", "lifelines", "linearmodels")
+        ],
     ],
 )
 def test_each_refusal_leads_somewhere(data, run, advice):

@@ -19,7 +19,7 @@ from helpers import assert_close, quietly
 from saved.write import observe
 
 HERE = Path(__file__).parent
-FIRST_COMMITS = {1: "28133ab"}
+FIRST_COMMITS = {1: "28133ab", 2: "9498bb1"}
 
 
 def assert_opens(path, engine, only_tables=()):
