@@ -68,10 +68,8 @@ def print_fitting() -> None:
 
 def bootstrap(fit, repeats: int = 1000) -> np.ndarray:
     """Refit on arrays, which is the quickest way, standardizing each sample afresh."""
-    rng, columns = (
-        np.random.default_rng(0),
-        fit.model.data.frame[["age", "income", "school", "y"]].to_numpy(),
-    )
+    rng = np.random.default_rng(0)
+    columns = fit.model.data.frame[["age", "income", "school", "y"]].to_numpy()
     draws = []
     for _ in range(repeats):
         sample = columns[rng.integers(len(columns), size=len(columns))]

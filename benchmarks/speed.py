@@ -194,10 +194,8 @@ def jobs(data: pd.DataFrame) -> dict:
     weighted = smf.gls(text, data, sigma=ss.ar1(0.6)).fit()
     shared = replicated(data)
     unfitted, scores = smf.ols(RAW + " + g", data), data.assign(**ss.scale(data[[*"abc"]]))
-    prescaled, constants = (
-        smf.ols(RAW, scores).fit(),
-        {"center": data[[*"abc"]].mean(), "scale": data[[*"abc"]].std()},
-    )
+    prescaled = smf.ols(RAW, scores).fit()
+    constants = {"center": data[[*"abc"]].mean(), "scale": data[[*"abc"]].std()}
     pipeline = make_pipeline(StandardScaler(), PolynomialFeatures(), Ridge()).fit(
         data[[*"abc"]], data.y
     )

@@ -1,4 +1,4 @@
-"""The package's errors, and help with wording it."""
+"""The package's errors, and help with wording them."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches

@@ -71,7 +71,5 @@ def standardized(
     0.819
     """
     fit = Fit(results)
-    recipe, _ = StandardUnits(response, center, scale, ddof, only, exclude, binary, method).learn(
-        fit
-    )
-    return convert(fit, fit.conversion(recipe))
+    units = StandardUnits(response, center, scale, ddof, only, exclude, binary, method)
+    return convert(fit, fit.conversion(units.learn(fit)[0]))

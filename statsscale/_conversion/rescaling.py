@@ -90,11 +90,9 @@ class Rescaling(Tables):
     def _convert(self, values: Array, *options: Any) -> Array:
         """Convert each column of `values`, with 0 for the coefficients that were absorbed."""
         if self._columns is not None:
-            values, kept = (
-                np.zeros((self._conversion.layout.size, values.shape[1]), values.dtype),
-                values,
-            )
-            values[self._columns] = kept
+            whole = np.zeros((self._conversion.layout.size, values.shape[1]), values.dtype)
+            whole[self._columns] = values
+            values = whole
         return self._conversion.apply(values, *options)[self._rows]
 
     @cached_property

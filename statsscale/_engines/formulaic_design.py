@@ -67,10 +67,9 @@ def in_column_order(spec: Any, columns: Sequence[Hashable], maybe_sorted: bool) 
     position = {name: j for j, name in enumerate(columns)}
     rows = sorted(spec.structure, key=lambda row: [position.get(c, -1) for c in row.columns])
     terms = formulaic.Formula([row.term for row in rows], _ordering="none")
-    if maybe_sorted and str(by_name := formulaic.Formula(list(terms), _ordering="sort")) == str(
-        terms
-    ):
-        terms = by_name
+    if maybe_sorted:
+        by_name = formulaic.Formula(list(terms), _ordering="sort")
+        terms = by_name if str(by_name) == str(terms) else terms
     return spec.update(formula=terms, structure=rows)
 
 

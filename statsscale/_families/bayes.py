@@ -31,6 +31,7 @@ def _fixed_spread(c: Change, old: Array) -> Array:
 
 class BayesMixed(Family):
     models = "BinomialBayesMixedGLM PoissonBayesMixedGLM"
+    names_all_parameters = False
     results_rules = (
         {name: Family.results_rules[name] for name in ("model", "params")}
         | same("vcp_mean vcp_sd vc_mean vc_sd")
@@ -43,7 +44,7 @@ class BayesMixed(Family):
         Family.model_rules
         | same("exog_vc exog_vc2 family ident k_vc k_vcp vc_names vcp_names vcp_p verbose")
         | now("k_fep", plus_gained)
-        | now("fep_names", lambda c, old: c.names[: len(c.column_names())])
+        | now("fep_names", lambda c, old: c.main_names)
         | now("names", lambda c, old: c.names[: len(old) + c.gained()])
         | withheld("fe_p")  # the prior's SD, per old unit
     )
@@ -72,9 +73,6 @@ class BayesMixed(Family):
 
     def jackknife_obstacle(self, results: Results) -> str | None:
         return "its priors penalise the fit"
-
-    def exog_names(self, change: Change) -> list[Any]:
-        return change.names[: len(change.column_names())]
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         raise StatsScaleError(

@@ -31,13 +31,15 @@ def _by_factor(results: Results) -> Equations:
     return Equations(results.normalized_cov_params, lambda rows: (exog[rows], None, factors[rows]))
 
 
+def _trimmed(c: Change, old: Any) -> Array:
+    return c.conversion.params(c.old_results.params) == 0
+
+
 class Discrete(Family):
     results_rules = (
         Family.results_rules
-        | now("trimmed", lambda c, old: c.conversion.params(c.old_results.params) == 0)
-        | now(
-            "nnz_params", lambda c, old: np.count_nonzero(c.conversion.params(c.old_results.params))
-        )
+        | now("trimmed", _trimmed)
+        | now("nnz_params", lambda c, old: np.count_nonzero(~_trimmed(c, old)))
     )
     model_rules = Family.model_rules | same("_check_rank raise_on_perfect_prediction")
     from_working = (
@@ -87,9 +89,8 @@ class Poisson(Discrete):
     def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
         """Newton's first step overflows where a few counts dwarf the rest, but IRLS's does not."""
         attempts = super().second_attempts(model, failed)
-        offset = (
-            getattr(model, "offset", 0) + getattr(model, "exposure", 0) + np.zeros(len(model.endog))
-        )
+        offset = getattr(model, "offset", 0) + getattr(model, "exposure", 0)
+        offset = offset + np.zeros(len(model.endog))
         with warnings.catch_warnings(), contextlib.suppress(ValueError):
             warnings.simplefilter("ignore")
             slopes = GLM(model.endog, model.exog, families.Poisson(), offset).fit().params
@@ -122,6 +123,7 @@ class Multinomial(Discrete):
     """`params` has a column of coefficients for each outcome but the first."""
 
     models = "MNLogit"
+    names_all_parameters = False
     results_rules = Discrete.results_rules | same("J") | now("K", plus_gained)
     model_rules = Discrete.model_rules | same("J _ynames_map wendog") | now("K", plus_gained)
     data_rules = Discrete.data_rules | now("_cov_names", _cov_names)
@@ -143,9 +145,6 @@ class Multinomial(Discrete):
 
     def predictor_name(self, model: Model) -> str:
         return "log-odds against the first level of {}"
-
-    def exog_names(self, change: Change) -> list[Any]:
-        return change.names[: len(change.column_names())]
 
     def refresh(self, model: Model) -> None:
         model.df_model = float((model.K - 1) * (model.J - 1))

@@ -62,6 +62,10 @@ class Family:
         Members of the results that read a design matrix, and stay right if terms are implied.
     keeps_rows
         Whether the main matrix, as it was passed, is the one that was fitted.
+    names_all_parameters
+        Whether the model's `exog_names` go on past the columns of its main design.
+    retries_from_null
+        Whether a fit that fails is tried again from the intercept-only fit.
     mixins, working_mixins
         Classes of `Overrides` for converted results, and for the working fit.
     """
@@ -70,6 +74,7 @@ class Family:
     matrices: Mapping[str, str] = {"main": "exog"}
     formula_attribute, spec_attribute = "formula", SPEC_ATTRIBUTE
     absorbs_constant, keeps_rows = False, True
+    names_all_parameters = retries_from_null = True
     scale_power = cov_power = 2
 
     results_rules = common_attributes.RESULTS
@@ -231,7 +236,7 @@ class Family:
         return change.conversion.names(self.names(change.old_model))
 
     def exog_names(self, change: Change) -> list[Any]:
-        return change.names
+        return change.names if self.names_all_parameters else change.main_names
 
     # Fitting in orthogonal columns
 
@@ -256,16 +261,10 @@ class Family:
             return []
         return [{"method": "newton", "maxiter": 25, "start_params": failed.params.ravel("F")}]
 
-    def intercept_only(self, model: Model) -> Model | None:
-        """Build the model with a constant for each design, unless the default start is its fit."""
-        keywords = model._get_init_kwds()
-        for name in (
-            *getattr(model, "_null_drop_keys", ()),
-            SPEC_ATTRIBUTE,
-            "formula",
-            "missing_idx",
-        ):
-            keywords.pop(name, None)
+    def intercept_only(self, model: Model) -> Model:
+        """Build the model with a constant for each design."""
+        designs = {*getattr(model, "_null_drop_keys", ()), SPEC_ATTRIBUTE, "formula", "missing_idx"}
+        keywords = {name: v for name, v in model._get_init_kwds().items() if name not in designs}
         return type(model)(model.endog, np.ones((len(model.endog), 1)), **keywords)
 
     def intercept_only_start(self, null: Model) -> Array | None:

@@ -93,9 +93,8 @@ class GLM(Family):
         return results.normalized_cov_params @ (scores @ results.model.exog)
 
     def failure_cause(self, model: Model) -> str:
-        if isinstance(
-            model.family, families.Binomial | families.Poisson | families.NegativeBinomial
-        ):
+        discrete = families.Binomial | families.Poisson | families.NegativeBinomial
+        if isinstance(model.family, discrete):
             return super().failure_cause(model)
         return "a link that lets the mean leave the range of its family"
 
@@ -128,6 +127,7 @@ class _ConvertedGEE(Overrides):
 
 class GEE(GLM):
     models = "GEE"
+    retries_from_null = False  # it starts from a GLM
     results_rules = (
         GLM.results_rules
         | same("_props ctol first_dep_update maxiter params_niter")
@@ -203,9 +203,6 @@ class GEE(GLM):
 
     def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
         return []
-
-    def intercept_only(self, model: Model) -> Model | None:
-        return None  # it starts from a GLM
 
     def objective(self, results: Results) -> float:
         return -float(results.score_norm)

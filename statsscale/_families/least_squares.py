@@ -105,6 +105,7 @@ def _singular_values(c: Change, old: Array) -> Array:
 
 class LeastSquares(Family):
     models = "OLS WLS"
+    retries_from_null = False
     results_rules = (
         Family.results_rules
         | same("_nobs_int")
@@ -177,9 +178,6 @@ class LeastSquares(Family):
                 delattr(model, name)
         model.rank = model._df_model = model._df_resid = None
 
-    def intercept_only(self, model: Model) -> Model | None:
-        return None
-
     def objective(self, results: Results) -> float:
         return 0.0
 
@@ -189,15 +187,7 @@ class LeastSquares(Family):
 
 def _with_errors_of(model: Model, kind: type, ols: Model) -> Model:
     new = as_subclass(ols, kind)
-    for name in (
-        "weights",
-        "sigma",
-        "cholsigmainv",
-        "rho",
-        "order",
-        "rho_is_estimated",
-        "rho_unit",
-    ):
+    for name in "weights sigma cholsigmainv rho order rho_is_estimated rho_unit".split():
         if hasattr(model, name):
             setattr(new, name, getattr(model, name))
     new._init_keys = [name for name in model._init_keys if name in ("weights", "sigma")]

@@ -129,6 +129,7 @@ def _with_components(c: Change, old: list[Any]) -> list[Any]:
 
 class Mixed(Family):
     models = "MixedLM"
+    names_all_parameters = retries_from_null = False
     matrices: Mapping[str, str] = {"main": "exog", "random": "exog_re"}
     results_rules = (
         Family.results_rules
@@ -214,9 +215,8 @@ class Mixed(Family):
             z = z.toarray() if scipy.sparse.issparse(z) else z
             components = np.diag(model._expand_vcomp(results.vcomp, i))
             cov = scipy.linalg.block_diag(results.cov_re, components) / results.scale
-            left[at] -= z @ (
-                cov @ np.linalg.solve(np.eye(len(cov)) + z.T @ z @ cov, z.T @ left[at])
-            )
+            inner = np.eye(len(cov)) + z.T @ z @ cov
+            left[at] -= z @ (cov @ np.linalg.solve(inner, z.T @ left[at]))
         return Equations.of(left, model.exog, model.endog - model.exog @ results.fe_params)
 
     def converted_names(self, change: Change) -> list[Any]:
@@ -224,9 +224,6 @@ class Mixed(Family):
         if _random_changes(change):
             names[start : start + change.old_model.k_re2] = _triangle_names(change, [])
         return names
-
-    def exog_names(self, change: Change) -> list[Any]:
-        return change.names[: len(change.column_names())]
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         free = given.get("free")
@@ -256,9 +253,6 @@ class Mixed(Family):
             {"method": "nm", "ftol": 1e-12, "maxiter": 10_000},
         ]
 
-    def intercept_only(self, model: Model) -> Model | None:
-        return None
-
     def newton_step(self, results: Results) -> Array | None:
         """A maximum may lie where a variance is 0, and no Newton step is then 0.
 
@@ -267,21 +261,16 @@ class Mixed(Family):
         model, params = results.model, results.params_object
         if results.freepat is not None:
             return None
-        variances, directions = np.linalg.eigh(
-            scipy.linalg.block_diag(params.cov_re, np.diag(params.vcomp))
-        )
+        cov = scipy.linalg.block_diag(params.cov_re, np.diag(params.vcomp))
+        variances, directions = np.linalg.eigh(cov)
         at_zero = directions.T[variances <= 1e-4 * max(variances.max(), 1e-2)]
         if not len(at_zero):
-            score = np.concatenate(
-                [np.zeros(model.k_fe), *model.score_full(params, calc_fe=False)[1:]]
-            )
-            return results.cov_params() @ score
+            _, *scores = model.score_full(params, calc_fe=False)
+            return results.cov_params() @ np.concatenate([np.zeros(model.k_fe), *scores])
         for direction, size in product(at_zero, (1e-3, 1e-1)):
             raised, (random, components) = params.copy(), np.split(direction, [model.k_re])
-            raised.cov_re, raised.vcomp = (
-                params.cov_re + size * np.outer(random, random),
-                params.vcomp + size * components**2,
-            )
+            raised.cov_re = params.cov_re + size * np.outer(random, random)
+            raised.vcomp = params.vcomp + size * components**2
             if model.loglike(raised) > results.llf + 1e-3:
                 return np.full(len(results.params), np.inf)
         return None

@@ -16,7 +16,7 @@ from statsscale._typing import Model
 
 class Ordered(Family):
     models = "OrderedModel"
-    absorbs_constant = True
+    absorbs_constant, retries_from_null = True, False
     results_rules = GENERIC_RESULTS | same("hasconst")
     model_rules = (
         Family.model_rules
@@ -41,9 +41,6 @@ class Ordered(Family):
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         return quasi_newton_keywords(given, 1e-6)  # its score is a numerical derivative
-
-    def intercept_only(self, model: Model) -> Model | None:
-        return None
 
 
 FAMILIES = [Ordered()]

@@ -16,12 +16,9 @@ from statsscale._typing import Array, Model, Results
 
 
 class _Absorbing(Family):
-    absorbs_constant = True
+    absorbs_constant, retries_from_null = True, False
 
     def mean_link(self, model: Model) -> Any:
-        return None
-
-    def intercept_only(self, model: Model) -> Model | None:
         return None
 
 
@@ -84,9 +81,8 @@ class Hazards(_Absorbing):
 def _in_groups(c: Change, old: Any = None) -> list[Array]:
     """Split the design as statsmodels does, leaving out groups whose response is constant."""
     matrix, endog = c.matrix("main"), c.old_model.endog
-    positions = pd.Series(np.arange(len(matrix))).groupby(
-        np.asarray(c.old_model.groups), sort=False
-    )
+    groups = np.asarray(c.old_model.groups)
+    positions = pd.Series(np.arange(len(matrix))).groupby(groups, sort=False)
     return [matrix[at] for _, at in positions if np.std(endog[at]) != 0]
 
 

@@ -115,7 +115,7 @@ class Hurdle(_AboveZero):
         for each in (model, model.model1, model.model2):
             refresh_rank(each)
 
-    def intercept_only(self, model: Model) -> Model | None:
+    def intercept_only(self, model: Model) -> Model:
         keywords: dict[str, Any] = {}
         for half, kind, power in ((model.model1, "zerodist", "pzero"), (model.model2, "dist", "p")):
             if half.k_extra:

@@ -30,13 +30,11 @@ def adding_up_to_one(matrix: Array) -> Array:
     lengths[lengths == 0] = 1
     if not np.isfinite(gram).all():
         return np.zeros(len(gram))
-    shares = np.linalg.lstsq(
-        gram / np.outer(lengths, lengths), matrix.sum(axis=0) / lengths, 1e-12
-    )[0]
+    cosines = gram / np.outer(lengths, lengths)
+    shares = np.linalg.lstsq(cosines, matrix.sum(axis=0) / lengths, 1e-12)[0]
     shares[abs(shares) < 1e-7 * np.sqrt(len(matrix))] = 0
     weights = shares / lengths
-    weights = np.where(
-        abs(weights - np.round(weights)) < 1e-7 * abs(weights), np.round(weights), weights
-    )
+    whole = np.round(weights)
+    weights = np.where(abs(weights - whole) < 1e-7 * abs(weights), whole, weights)
     is_tame = abs(shares).max(initial=0) < 100 * np.sqrt(len(matrix))
     return weights * (is_tame and abs(matrix @ weights - 1).max() < 1e-11)

@@ -111,9 +111,8 @@ def _require_scaled(
     mean, sd = seen.mean[0], seen.spread[0]
     if not sd > 0:
         return
-    from_raw = centred * abs(mean - center) / (scale if scaled else sd) + scaled * abs(
-        np.log(sd / scale)
-    )
+    off_center = abs(mean - center) / (scale if scaled else sd)
+    from_raw = centred * off_center + scaled * abs(np.log(sd / scale))
     from_scores = centred * abs(mean) / (1 if scaled else sd) + scaled * abs(np.log(sd))
     # Dropped rows move the moments, but one constant alone is weak evidence.
     if from_raw < (1.5 if centred and scaled else 0.25) and from_scores > max(4 * from_raw, 0.1):
@@ -150,9 +149,8 @@ def _refuse_products(
         return center + scale * fitted[j][at]
 
     for j, at, factors in _candidate_products(fitted, len(predictors), is_scaled):
-        if not _are_in_line(
-            fitted[j][at], np.prod([fitted[i][at] for i in factors], axis=0, dtype=float)
-        ):
+        multiplied = np.prod([fitted[i][at] for i in factors], axis=0, dtype=float)
+        if not _are_in_line(fitted[j][at], multiplied):
             continue
         if not np.allclose(raw(j, at), np.prod([raw(i, at) for i in factors], axis=0), 1e-6, 0):
             product = " * ".join(
@@ -208,9 +206,8 @@ def _products(width: int, lowest: int, budget: int) -> Iterator[Array]:
 def _unit_length(series: Array) -> Array:
     centred = series - series.mean(axis=-1, keepdims=True)
     lengths = np.linalg.norm(centred, axis=-1, keepdims=True)
-    return centred / np.where(
-        lengths > 1e-9 * np.linalg.norm(series, axis=-1, keepdims=True), lengths, np.inf
-    )
+    varies = lengths > 1e-9 * np.linalg.norm(series, axis=-1, keepdims=True)
+    return centred / np.where(varies, lengths, np.inf)
 
 
 def _are_in_line(first: Array, second: Array) -> bool:

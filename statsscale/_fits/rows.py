@@ -71,6 +71,8 @@ def kept_rows(model: Model, is_complete: Array | None = None) -> Indices:
 
 
 def agree(built: Array, fitted: Array) -> bool:
+    if np.array_equal(built, fitted):
+        return True
     tolerance = 1e-6 if fitted.dtype == np.float32 else 1e-9
     with np.errstate(all="ignore"):
         spread = np.ptp(fitted.astype(float), axis=0)

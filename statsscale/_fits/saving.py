@@ -20,10 +20,8 @@ from statsscale._storage import restorer, stored
 def _reduce_data(data: Any) -> Any:
     attributes = dict(vars(data))
     specs = known_specs(data)
-    if not (
-        KEPT_SPECS in attributes
-        or any(map(uses_statsscale, [attributes.get(SPEC_ATTRIBUTE), *specs.values()]))
-    ):
+    every = [attributes.get(SPEC_ATTRIBUTE), *specs.values()]
+    if KEPT_SPECS not in attributes and not any(map(uses_statsscale, every)):
         return object.__reduce_ex__(data, 2)
     hidden = getattr(attributes.get("frame"), "columns", ())
     attributes[KEPT_SPECS] = {part: saveable(spec, hidden) for part, spec in specs.items()}

@@ -20,15 +20,9 @@ from statsscale._typing import Array, Model, Results
 # A step is negligible below this, in standard errors and in the linear predictor.
 _NEGLIGIBLE = 1e-2
 # Under these, the linear predictor has the response's units, so no size of step is large in itself.
-_LINKS_WITH_UNITS = (
-    "identity",
-    "power",
-    "inversepower",
-    "inverse_power",
-    "inversesquared",
-    "inverse_squared",
-    "sqrt",
-)
+_LINKS_WITH_UNITS = "identity power inversepower inverse_power inversesquared inverse_squared sqrt"
+# How statsmodels words a ValueError that is about the numbers.
+_NUMERICAL = re.compile(r"(?i)\b(nans?|infs?|covariance of)\b")
 
 
 @dataclass
@@ -62,9 +56,7 @@ def attempt(family: Family, model: Model, keywords: dict[str, Any]) -> Attempt:
         try:
             fitted = model.fit(**keywords)
         except (ValueError, ArithmeticError, PerfectSeparationError) as error:
-            if type(error) is ValueError and not re.search(
-                r"(?i)\b(nans?|infs?|covariance of)\b", str(error)
-            ):
+            if type(error) is ValueError and not _NUMERICAL.search(str(error)):
                 raise  # about the keywords, not the numbers
             return Attempt(error=f"statsmodels stopped with {str(error)!r}")
     if fitted is None:
@@ -103,7 +95,7 @@ def _judge(family: Family, made: Attempt) -> None:
     if not (np.isfinite(step).all() and np.isfinite(cov).all()):
         return
     variances, directions = np.linalg.eigh((cov + cov.T) / 2)
-    is_bounded = link_name(family.link(results.model)) not in _LINKS_WITH_UNITS
+    is_bounded = link_name(family.link(results.model)) not in _LINKS_WITH_UNITS.split()
     if variances[0] < -1e-12 * variances[-1] or (is_bounded and variances[-1] > 1e7):
         made.unsettled = directions[:, np.argmax(abs(variances))]  # flat, or no maximum at all
         return

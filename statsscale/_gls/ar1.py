@@ -119,9 +119,8 @@ class _AR1(ErrorStructure):
             changes, gaps = np.diff(group[order], prepend=-1), np.diff(times, prepend=times[0])
         gaps = np.where(changes == 0, gaps, np.inf)
         if not gaps.all():
-            repeated = named_columns(model.data.frame, [self.time], "time").iloc[
-                rows[np.argmin(gaps)], 0
-            ]
+            column = named_columns(model.data.frame, [self.time], "time")
+            repeated = column.iloc[rows[np.argmin(gaps)], 0]
             raise StatsScaleError(
                 f"The time {repeated} occurs twice in {self.time!r} within a "
                 "series, which would make two errors identical. Name the series in groups, or "

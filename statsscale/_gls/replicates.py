@@ -70,17 +70,13 @@ class _Replicates(ErrorStructure):
         variance, variance_without, _ = _variances(model.endog, group)
         sizes, members = np.bincount(group), _one_member(group)
         rounding = (4 * np.finfo(float).eps * model.endog) ** 2
-        for faulty, cause in [
-            (
-                sizes[group] < _SMALLEST_GROUP,
-                f"has fewer than the {_SMALLEST_GROUP} rows that the jackknife needs",
-            ),
-            (variance <= rounding, "has no spread in the response"),
-            (
-                variance_without <= 1e-12 * variance,
-                "has no spread once one of its rows is left out",
-            ),
-        ]:
+        too_few = f"has fewer than the {_SMALLEST_GROUP} rows that the jackknife needs"
+        faults = {
+            too_few: sizes[group] < _SMALLEST_GROUP,
+            "has no spread in the response": variance <= rounding,
+            "has no spread once one of its rows is left out": variance_without <= 1e-12 * variance,
+        }
+        for cause, faulty in faults.items():
             if faulty.any():
                 row = labels.iloc[[np.argmax(faulty)]].to_dict("records")[0]
                 name = ", ".join(f"{column}={value!r}" for column, value in row.items())
@@ -149,10 +145,8 @@ class ReplicatesGLS(GLS):
         """Return each group's row of the design, having checked that it has only one."""
         shared = self.exog[_one_member(self.replicate_groups)]
         for name, column, own in zip(self.exog_names, self.exog.T, shared.T, strict=True):
-            if (
-                abs(column - own[self.replicate_groups]).max()
-                > 1e-9 * np.ptp(own) + 1e-14 * abs(own).max()
-            ):
+            rounding = 1e-9 * np.ptp(own) + 1e-14 * abs(own).max()
+            if abs(column - own[self.replicate_groups]).max() > rounding:
                 raise StatsScaleError(
                     f"These rows are not replicates: {name} varies within a group, so the group's "
                     "variance would hold its effect. Add its variables to by, or fit by ols with "
@@ -177,9 +171,8 @@ class ReplicatesGLS(GLS):
             return prediction
         group = self.replicate_groups if exog is None else self._groups_of(exog, prediction)
         prediction = as_subclass(prediction, _GroupPrediction)
-        prediction.var_resid, prediction.df_group = np.vstack(
-            [self.replicate_variances, [np.nan] * 2]
-        )[group].T
+        by_group = np.vstack([self.replicate_variances, [np.nan] * 2])  # the last is for group -1
+        prediction.var_resid, prediction.df_group = by_group[group].T
         return prediction
 
     def _groups_of(self, exog: Any, prediction: Any) -> Indices:
@@ -236,12 +229,10 @@ class _GroupPrediction(PredictionResults):
         if not obs:
             return super().conf_int(obs, alpha)
         variance = self.se_obs**2
-        df = variance**2 / (
-            self.var_resid**2 / self.df_group + self.var_pred**2 / self.df
-        )  # Satterthwaite
-        return self.predicted[:, None] + np.outer(
-            scipy.stats.t.isf(alpha / 2, df) * np.sqrt(variance), [-1, 1]
-        )
+        # Satterthwaite's degrees of freedom, for a sum of two estimated variances.
+        df = variance**2 / (self.var_resid**2 / self.df_group + self.var_pred**2 / self.df)
+        margin = scipy.stats.t.isf(alpha / 2, df) * np.sqrt(variance)
+        return self.predicted[:, None] + np.outer(margin, [-1, 1])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Rows of no known group have NaN for the ends of an observation's interval."""

@@ -21,9 +21,8 @@ def read_times(column: pd.Series) -> tuple[Array, str]:
             f"The times in {column.name!r} are not finite numbers, dates or periods. Convert them "
             "with pd.to_numeric or pd.to_datetime."
         )
-    return column.to_numpy(
-        float if column.dtype.kind == "f" else np.int64
-    ), f"unit of {column.name}"
+    dtype = float if column.dtype.kind == "f" else np.int64
+    return column.to_numpy(dtype), f"unit of {column.name}"
 
 
 def _count_dates(dates: pd.DatetimeIndex) -> tuple[Array, str]:
@@ -32,17 +31,13 @@ def _count_dates(dates: pd.DatetimeIndex) -> tuple[Array, str]:
     time_of_day = local - local.normalize()
     if (time_of_day == time_of_day[0]).all():
         dates = local  # so that a change to summer time does not make a day shorter
-        if (
-            local.day == np.minimum(local.day.max(), local.days_in_month)
-        ).all() or local.is_month_end.all():
+        is_one_day = (local.day == np.minimum(local.day.max(), local.days_in_month)).all()
+        if is_one_day or local.is_month_end.all():
             months = np.asarray(12 * local.year + local.month, dtype=np.int64)
             months -= months.min()
-            size, unit = next(
-                each
-                for each in [(12, "year"), (3, "quarter"), (1, "month")]
-                if not (months % each[0]).any()
-            )
-            return months // size, unit
+            for size, unit in [(12, "year"), (3, "quarter"), (1, "month")]:
+                if not (months % size).any():
+                    return months // size, unit
     return np.asarray((dates - dates.min()) / pd.Timedelta(days=1), dtype=float), "day"
 
 
@@ -52,11 +47,9 @@ def common_step(gaps: Array) -> float | None:
     Gaps that are only near multiples of the smallest, as months are in days, count as such.
     """
     smallest = gaps.min()
-    for parts, slack in [
-        *((n, 1e-4) for n in range(1, 21)),
-        (1, 0.125),
-        *((n, 1e-4) for n in range(21, 1001)),
-    ]:
+    # Each is a number of steps in the smallest gap, and how far a gap may lie from a multiple.
+    exact = [(parts, 1e-4) for parts in range(1, 1001)]
+    for parts, slack in [*exact[:20], (1, 0.125), *exact[20:]]:
         step = smallest / parts
         for sample in (gaps[:50], gaps):
             counts = np.round(sample / step)

@@ -50,5 +50,10 @@ class Change:
         each = self.conversion.maps[part]
         return len(each.target.names) - len(each.source.names)
 
+    @property
+    def main_names(self) -> list[Any]:
+        """The leading `names`, one for each column of the main design."""
+        return self.names[: len(self.column_names())]
+
     def column_names(self, part: str = "main") -> list[Any]:
         return self.conversion.maps[part].target.names

@@ -111,16 +111,12 @@ def report(
     rows = list(_rows(raw, standard, labels))[: -fit.family.unreported(fit.model) or None]
     left = table(b, se, fit.estimates.df, level)
     right = np.column_stack([beta, beta_se, beta - margin, beta + margin])
-    padded = [
-        np.vstack([side, np.full(side.shape[1], np.nan)]) for side in (left.to_numpy(), right)
-    ]
-    values = np.column_stack(
-        [
-            padded[0][[r.raw for r in rows]],
-            padded[1][[r.standard for r in rows]],
-            [r.per for r in rows],
-        ]
+    # A row of NaN at the end of each side is what the place -1 finds.
+    left_rows, right_rows = (
+        np.pad(s, [(0, 1), (0, 0)], constant_values=np.nan) for s in (left, right)
     )
+    _, raw_at, standard_at, _, _, per = map(list, zip(*rows, strict=True))
+    values = np.column_stack([left_rows[raw_at], right_rows[standard_at], per])
     index = pd.Index([row.label for row in rows])
     index.names = getattr(labels, "names", index.names)
     frame = pd.DataFrame(
@@ -178,13 +174,8 @@ def _rows(raw: Conversion, standard: Conversion, labels: Any) -> Iterator[_Row]:
         for name, at in places.items():
             first, label = labels[left.start], segment.prefix + name
             is_intercept = at == standard.maps[part].target.intercept_column
-            yield _Row(
-                (first[0], label) if isinstance(first, tuple) else label,
-                -1,
-                right.start + at,
-                part,
-                is_intercept,
-            )
+            nested = (first[0], label) if isinstance(first, tuple) else label
+            yield _Row(nested, -1, right.start + at, part, is_intercept)
 
 
 def _raw_names(standard: DesignMap, raw: DesignMap) -> list[str]:

@@ -73,6 +73,21 @@ class _Way(NamedTuple):
     rsquared: float
     triangle: Array
 
+    @classmethod
+    def of_fit(cls, fit: Results, triangle: Array) -> "_Way":
+        return cls(np.asarray(fit.params), np.asarray(fit.bse), fit.rsquared, triangle)
+
+    @classmethod
+    def in_basis(cls, raw: Results, whole: Array, matrix: Any) -> "_Way":
+        """Solve for the columns X A, where `whole` is the R of ones, X and the response."""
+        triangle = np.column_stack([whole[:, 0], whole[:, 1:-1] @ matrix])
+        solver = np.linalg.pinv(triangle[:, 1:])
+        errors = np.sqrt(raw.scale) * np.linalg.norm(solver, axis=1)
+        return cls(solver @ whole[:, -1], errors, raw.rsquared, triangle)
+
+    def reordered(self, at: Array) -> "_Way":
+        return _Way(self.params[at], self.bse[at], self.rsquared, self.triangle[:, [0, *at + 1]])
+
 
 class ScalingComparison(Tables):
     """The result of `compare_scalings`. Its tables have a row for each raw coefficient.
@@ -87,7 +102,7 @@ class ScalingComparison(Tables):
     def __init__(self, formula: str, data: Any, names: Mapping[str, Any]) -> None:
         self._names, self._data = names_in(formula, names), _frozen(data, formula)
         self._raw = raw = api.ols(formula, self._data, eval_env=self._names).fit()
-        fit = Fit(raw)
+        self._fits, fit = {"raw": raw}, Fit(raw)
         self._terms, engine = scaled_terms(fit), fit.designs["main"].engine
         codes = {way: [[f.code for f in t] for t in terms] for way, terms in self._terms.items()}
         left = sides(formula)[0]
@@ -98,45 +113,28 @@ class ScalingComparison(Tables):
         self.same_model = not any(self._implied.values())
 
         whole = _triangle(raw.model.exog, raw.model.endog)
-        self._ways = {
-            "raw": _Way(np.asarray(raw.params), np.asarray(raw.bse), raw.rsquared, whole[:, :-1])
-        }
+        self._ways = {"raw": _Way.of_fit(raw, whole[:, :-1])}
         lengths = np.maximum(np.linalg.norm(whole[:, 1:-1], axis=0), 1e-300)
-        is_precise = (
-            raw.model.rank == len(lengths) and np.linalg.cond(whole[:, 1:-1] / lengths) < 1e6
-        )
+        has_rank = raw.model.rank == len(lengths)
+        is_precise = has_rank and np.linalg.cond(whole[:, 1:-1] / lengths) < 1e6
         for way, expansion in expansions.items():
-            if (
-                is_precise
-                and expansion.target.design.names == raw.model.exog_names
-                and not expansion.implied
-            ):
-                triangle = np.column_stack([whole[:, 0], whole[:, 1:-1] @ expansion.matrix])
-                solver = np.linalg.pinv(triangle[:, 1:])
-                errors = np.sqrt(raw.scale) * np.linalg.norm(solver, axis=1)
-                found, design = (
-                    _Way(solver @ whole[:, -1], errors, raw.rsquared, triangle),
-                    designs[way],
-                )
+            is_same = (
+                expansion.target.design.names == raw.model.exog_names and not expansion.implied
+            )
+            if is_precise and is_same:
+                found, design = _Way.in_basis(raw, whole, expansion.matrix), designs[way]
             else:
                 own = self._fitted(way)
-                found = _Way(
-                    np.asarray(own.params),
-                    np.asarray(own.bse),
-                    own.rsquared,
-                    _triangle(own.model.exog),
+                found, design = (
+                    _Way.of_fit(own, _triangle(own.model.exog)),
+                    Fit(own).designs["main"],
                 )
-                design = Fit(own).designs["main"]
-            at = _in_raw_order(design, self._terms[way])
-            self._ways[way] = _Way(
-                found.params[at], found.bse[at], found.rsquared, found.triangle[:, [0, *at + 1]]
-            )
+            self._ways[way] = found.reordered(_in_raw_order(design, self._terms[way]))
 
     def _fitted(self, way: str) -> Results:
-        fits = vars(self).setdefault("_fits", {"raw": self._raw})
-        if way not in fits:
-            fits[way] = api.ols(self._formulas[way], self._data, eval_env=self._names).fit()
-        return fits[way]
+        if way not in self._fits:
+            self._fits[way] = api.ols(self._formulas[way], self._data, eval_env=self._names).fit()
+        return self._fits[way]
 
     @cached_property
     def fits(self) -> dict[str, Results]:
@@ -220,13 +218,11 @@ def _frozen(data: Any, formula: str) -> Any:
 
 def _triangle(*matrices: Array) -> Array:
     """Return the R of a QR decomposition of a column of ones followed by `matrices`."""
-    blocks: list[Any] = [
-        np.linalg.qr(
-            np.column_stack([np.ones(rows.stop - rows.start), *(m[rows] for m in matrices)]),
-            mode="r",
-        )
-        for rows in row_blocks(len(matrices[0]), 8 * matrices[0].shape[1], 4 * matrices[0].shape[1])
-    ]
+    count, width = matrices[0].shape
+    blocks: list[Any] = []
+    for rows in row_blocks(count, 8 * width, 4 * width):
+        columns = [np.ones(rows.stop - rows.start), *(each[rows] for each in matrices)]
+        blocks.append(np.linalg.qr(np.column_stack(columns), mode="r"))
     return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
@@ -242,9 +238,8 @@ def _unit_columns(triangle: Array, centred: bool) -> Array:
     """Give columns with the design's correlations or cosines, and NaN for one that has none."""
     columns = triangle[int(centred) :, 1:]  # the first row holds the means
     lengths = np.linalg.norm(columns, axis=0)
-    return columns / np.where(
-        lengths > 1e-13 * np.linalg.norm(triangle[:, 1:], axis=0), lengths, np.nan
-    )
+    varies = lengths > 1e-13 * np.linalg.norm(triangle[:, 1:], axis=0)
+    return columns / np.where(varies, lengths, np.nan)
 
 
 def _variance_inflation(columns: Array) -> Array:

@@ -101,6 +101,32 @@ def draw_lines(
     return ax, colours
 
 
+def shade(ax: "Axes", stretches: list[tuple[Any, list[Any]]], colours: list[Any]) -> None:
+    """Mark the stretches whose sign is 1 or -1. Several lines get a strip each, below them all."""
+    height, alpha, title = 1.0, 0.1, "Shaded"
+    if len(stretches) > 1:
+        height, alpha, title = min(0.025, 0.2 / len(stretches)), 0.6, "Strips"
+        low, high = ax.get_ylim()
+        ax.set_ylim(high - (high - low) / (1 - height * len(stretches)), high)
+    for i, ((cuts, signs), colour) in enumerate(zip(stretches, colours, strict=True)):
+        for j in np.flatnonzero(np.abs(signs) == 1):
+            strip = i * height, (i + 1) * height
+            ax.axvspan(cuts[j], cuts[j + 1], *strip, color=colour, alpha=alpha, lw=0)
+            ax.set_title(f"{title}: the interval excludes zero", loc="left", fontsize="medium")
+
+
+def use_log_x(ax: "Axes") -> None:
+    """Make the horizontal axis logarithmic, with plain numbers on its ticks."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    by_decade = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(6) if decades < 0.7 else by_decade)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+
+
 def draw_correlations(correlations: pd.DataFrame, condition_numbers: pd.Series) -> "Figure":
     import matplotlib.pyplot as plt
 

@@ -119,9 +119,7 @@ class HypothesisTest(Tables):
         model, origin = self._results.model, self._origin
         if nearest_family(model).with_same_errors(model) is None:
             return None
-        if origin is None or not (
-            origin.conversion.implied or self._results.condition_number > 1e8
-        ):
+        if not (origin and (origin.conversion.implied or self._results.condition_number > 1e8)):
             return fit_restricted(model, self._readable, model.endog_names, model.exog_names)
         # The raw columns would give another model, or none in floating point.
         conversion, working = origin.conversion, origin.working().model

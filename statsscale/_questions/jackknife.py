@@ -23,10 +23,9 @@ from statsscale._conversion.parameter_map import Conversion
 from statsscale._families.family import Equations
 from statsscale._fits.fit import Fit
 from statsscale._fits.standard_units import Learnt
-from statsscale._scale.moments import Weights
+from statsscale._scale.moments import Weights, block_length
 from statsscale._typing import Array
 
-_BLOCK_SIZE = 131_072  # numbers, so that a block's arrays stay in the cache
 _ALONE = 1 - 1e-7  # a leverage above this means that the rest lose rank
 
 
@@ -88,7 +87,8 @@ def standard_errors(
 
 def _blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:
     """Yield runs of single rows, or matrices that hold a cluster's row numbers in each row."""
-    step = max(_BLOCK_SIZE // width, 256)
+    # Each block pays once for each column's algebra, so a wide design needs long blocks too.
+    step = block_length(width, max(min(size // 8, 4096), 256))
     if clusters is None:
         yield from (slice(start, min(start + step, size)) for start in range(0, size, step))
         return
@@ -130,11 +130,9 @@ class _Share:
         """Add up a value for each row into one for each turn."""
         if self.members is None:
             return values
-        return (
-            values * self.members
-            if np.ndim(values) == 0
-            else values.reshape(-1, self.members).sum(axis=1)
-        )
+        if np.ndim(values) == 0:
+            return values * self.members
+        return values.reshape(-1, self.members).sum(axis=1)
 
 
 def _without(learnt: Sequence[Learnt], share: _Share) -> Substitute:
@@ -155,9 +153,8 @@ def _without(learnt: Sequence[Learnt], share: _Share) -> Substitute:
             if isinstance(options.scale, str):
                 variance = (whole - share.total(weighted * scores)) / rest - shift * shift
                 kept = seen.unbiased_share(options.ddof)[j]
-                variance *= kept / (
-                    1 - options.ddof * (seen.weight_squares[j] - squares_gone) / rest**2
-                )
+                kept_without = 1 - options.ddof * (seen.weight_squares[j] - squares_gone) / rest**2
+                variance *= kept / kept_without
                 new_scale = scale * np.sqrt(np.maximum(variance, 0))
             moved[(each.key, j), center, scale] = new_center, new_scale
 
@@ -179,9 +176,8 @@ def _depends(conversion: Conversion, learnt: Sequence[Learnt]) -> Array:
         if atom not in options:
             return center, scale
         nudge, own = nudges[atom], options[atom]
-        return center + scale * nudge * isinstance(own.center, str), scale * (
-            1 + nudge * isinstance(own.scale, str)
-        )
+        moves_center, moves_scale = isinstance(own.center, str), isinstance(own.scale, str)
+        return center + scale * nudge * moves_center, scale * (1 + nudge * moves_scale)
 
     params = np.tile(np.sqrt(np.arange(2, conversion.layout.size + 2))[:, None], 2)
     before, after = conversion.apply(params, 1, nudged).T

@@ -65,10 +65,8 @@ def johnson_neyman(
         )
     if moderator in given:
         raise StatsScaleError(f"{moderator!r} runs over its observed range. Leave it out of at.")
-    lines, observed = (
-        slope.lines(moderator, given),
-        slope.predictor.observed(moderator).to_numpy(float),
-    )
+    lines = slope.lines(moderator, given)
+    observed = slope.predictor.observed(moderator).to_numpy(float)
     counts = None if slope.fit.weights is None else slope.fit.weights.counts
 
     tables = []
@@ -121,11 +119,9 @@ def stretches(
         line, x, seen = every, grid, on_grid
         for _ in range(9):  # each narrows the brackets 64 times
             i, j = np.nonzero(np.diff(seen))
-            line, ends, sides = (
-                line[i],
-                np.stack([x[i, j], x[i, j + 1]]),
-                (seen[i, j], seen[i, j + 1]),
-            )
+            line = line[i]
+            ends = np.stack([x[i, j], x[i, j + 1]])
+            sides = (seen[i, j], seen[i, j + 1])
             if not len(line):
                 break
             x = np.linspace(ends[0], ends[1], 65, axis=1)
@@ -148,6 +144,5 @@ def _merged(
     is_wide = np.diff(edges) > 1e-9 * (high - low)
     starts, signs = edges[:-1][is_wide], signs[is_wide]
     is_new = np.diff(signs, prepend=np.nan) != 0
-    return np.array([low, *starts[is_new][1:], high]), [
-        np.nan if s == 2 else int(s) for s in signs[is_new]
-    ]
+    readable = [np.nan if sign == 2 else int(sign) for sign in signs[is_new]]
+    return np.array([low, *starts[is_new][1:], high]), readable

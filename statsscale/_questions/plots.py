@@ -10,7 +10,15 @@ from statsscale._conversion.estimates import critical_value
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._fits.fit import Fit
 from statsscale._questions.coefficients import report
-from statsscale._questions.drawing import draw_lines, extent, new_axes, percent, text
+from statsscale._questions.drawing import (
+    draw_lines,
+    extent,
+    new_axes,
+    percent,
+    shade,
+    text,
+    use_log_x,
+)
 from statsscale._questions.johnson_neyman import stretches
 from statsscale._questions.points import Points
 from statsscale._questions.slopes import Slope, by_outcome, predictor_for
@@ -58,35 +66,14 @@ def plot_slopes(
     moderator, given = slope.moderator(moderator), slope.points.read(at)
     lines = slope.lines(moderator, given)
     x, is_discrete = _axis(slope.points, moderator, given)
-    values = _with_intervals(
-        slope.estimate(slope.points.grid({moderator: x}, lines)), slope.fit, level, len(x)
-    )
+    found = slope.estimate(slope.points.grid({moderator: x}, lines))
+    values = _with_intervals(found, slope.fit, level, len(x))
     ax, colours = draw_lines(ax, x, _for_each_outcome(slope.fit, lines), values, is_discrete)
     ax.axhline(0, color="grey", linewidth=0.8)
-
     if not is_discrete:
-        found = [
-            line for each in stretches(slope, moderator, lines, x.min(), x.max()) for line in each
-        ]
-        height = 1 if len(found) == 1 else min(0.025, 0.2 / len(found))
-        if len(found) > 1:  # a strip for each line, below them all
-            low, high = ax.get_ylim()
-            ax.set_ylim(high - (high - low) / (1 - height * len(found)), high)
-        for i, ((cuts, signs), colour) in enumerate(zip(found, colours, strict=True)):
-            for j in (j for j, sign in enumerate(signs) if abs(sign) == 1):
-                alpha = 0.1 if len(found) == 1 else 0.6
-                ax.axvspan(
-                    cuts[j],
-                    cuts[j + 1],
-                    i * height,
-                    (i + 1) * height,
-                    color=colour,
-                    alpha=alpha,
-                    lw=0,
-                )
-        if any(abs(sign) == 1 for _, signs in found for sign in signs):
-            where = "Shaded" if len(found) == 1 else "Strips"
-            ax.set_title(f"{where}: the interval excludes zero", loc="left", fontsize="medium")
+        by_outcome_and_line = stretches(slope, moderator, lines, x.min(), x.max())
+        shade(ax, [line for each in by_outcome_and_line for line in each], colours)
+
     what = f"Slope in {variable}" + ("" if raw else ", in the results' units")
     if slope.is_factor:
         first, *others = lines[slope.variable].unique()
@@ -145,17 +132,13 @@ def plot_predictions(
     )
     x, is_discrete = _axis(points, variable, given)
 
-    columns, has_level = (
-        predictor.columns(points.grid({variable: x}, lines)),
-        fit.family.has_level(),
-    )
+    columns = predictor.columns(points.grid({variable: x}, lines))
+    has_level = fit.family.has_level()
     if not has_level:
-        columns -= predictor.columns(
-            points.grid({n: [points.typical(n)] for n in points.variables})
-        )
-    values = _with_intervals(
-        predictor.estimate(columns, "a prediction", has_level), fit, level, len(x)
-    )
+        typical = {name: [points.typical(name)] for name in points.variables}
+        columns -= predictor.columns(points.grid(typical))
+    found = predictor.estimate(columns, "a prediction", has_level)
+    values = _with_intervals(found, fit, level, len(x))
     what = f"Linear predictor ({_predictor_name(fit).removeprefix('linear predictor of ')})"
     if not has_level:
         what += ", relative to the means and reference levels"
@@ -193,8 +176,6 @@ def plot_coefficients(
     -------
     matplotlib Axes
     """
-    from matplotlib import ticker
-
     table, is_slope = report(Fit(results), level, exponentiate, moments, options)
     table = table[is_slope & table["beta"].notna()]
     if not len(table):
@@ -208,18 +189,7 @@ def plot_coefficients(
     ax.set_yticks(range(len(table)), names)
     ax.set_ylim(len(table) - 0.5, -0.5)
     if exponentiate:
-        ax.set_xscale("log")
-        decades = np.ptp(np.log10(ax.get_xlim()))
-        locator = (
-            ticker.MaxNLocator(6)
-            if decades < 0.7
-            else ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
-        )
-        ax.xaxis.set(
-            major_locator=locator,
-            major_formatter=ticker.StrMethodFormatter("{x:g}"),
-            minor_locator=ticker.NullLocator(),
-        )
+        use_log_x(ax)
     what = "Ratio per standard unit" if exponentiate else "Standardized coefficient"
     ax.set_xlabel(f"{what}, with {percent(level)} interval")
     return ax
@@ -239,9 +209,8 @@ def _axis(points: Points, name: str, given: Mapping[str, Any]) -> tuple[pd.Serie
 
 def _with_intervals(found: list[tuple[Array, Array]], fit: Fit, level: float, length: int) -> Array:
     margins = critical_value(level, fit.estimates.df) * np.array([0, -1, 1])
-    return np.concatenate([v[:, None] + e[:, None] * margins for v, e in found]).reshape(
-        -1, length, 3
-    )
+    ends = [values[:, None] + errors[:, None] * margins for values, errors in found]
+    return np.concatenate(ends).reshape(-1, length, 3)
 
 
 def _for_each_outcome(fit: Fit, lines: pd.DataFrame) -> pd.DataFrame:

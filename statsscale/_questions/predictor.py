@@ -20,7 +20,7 @@ from statsscale._errors import StatsScaleError
 from statsscale._fits import rows
 from statsscale._fits.estimability import is_estimable
 from statsscale._fits.fit import Fit
-from statsscale._fits.inputs import atom_inputs, atom_values
+from statsscale._fits.inputs import Input, atom_inputs, atom_values
 from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Indices
 
@@ -56,9 +56,8 @@ class Predictor:
         for factor in (factor for factor in self.factors if factor.levels is None):
             form = self.target.forms[factor]
             self.atoms |= atoms(form)
-            if atom_width(form, factor) > 1 and any(
-                variable_name(a.core) for a in atoms(form).values()
-            ):
+            has_variable = any(variable_name(atom.core) for atom in atoms(form).values())
+            if has_variable and atom_width(form, factor) > 1:
                 raise refusal(factor.name, "that is a matrix of variables")
         self.opaque = [key for key, atom in self.atoms.items() if not variable_name(atom.core)]
         self._observed: dict[str, pd.Series] = {}
@@ -71,14 +70,17 @@ class Predictor:
             self.fit.model, "main", self.design, self.target.units.prescaled, wanted
         )
 
+    @cached_property
+    def _plain_inputs(self) -> dict[str, Input]:
+        inputs = atom_inputs(self.fit.model, "main", self.target)
+        return {each.label: each for each in inputs if each.is_variable}
+
     def observed(self, name: str) -> pd.Series:
         """Give a variable's raw values in the fitted rows."""
         if name not in self._observed:
-            inputs = atom_inputs(self.fit.model, "main", self.target)
-            if own := next(
-                (each for each in inputs if each.is_variable and each.label == name), None
-            ):
-                self._observed[name] = pd.Series(own.values()[:, 0], copy=False)
+            if name in self._plain_inputs:
+                values = self._plain_inputs[name].values()[:, 0]
+                self._observed[name] = pd.Series(values, copy=False)
             else:
                 self._observed[name] = self.frame[0][name].iloc[self.frame[1]]
         return self._observed[name]
@@ -184,9 +186,8 @@ class Predictor:
         """Evaluate the rows with the extreme values one at a time, and among all the others."""
         frame, kept = self.frame
         picked = {kept[-1], kept[len(kept) // 2]}
-        for name in (
-            name for name in variables if name in frame and frame[name].dtype.kind in "fiu"
-        ):
+        numeric = [name for name in variables if name in frame and frame[name].dtype.kind in "fiu"]
+        for name in numeric:
             values = frame[name].to_numpy(float, na_value=np.nan)[kept]
             picked |= {kept[np.argmin(values)], kept[np.argmax(values)]}
         try:

@@ -76,12 +76,8 @@ class Slope:
         self.predictor = predictor_for(self.fit, self.variable, whole=False)
         self.points = Points(self.predictor)
         self.is_factor = self.variable in self.points.levels
-        for factor in self.predictor.factors:
-            if (
-                self.variable in factor.variables
-                and factor.levels is not None
-                and not self.is_factor
-            ):
+        for factor in () if self.is_factor else self.predictor.factors:
+            if self.variable in factor.variables and factor.levels is not None:
                 raise refusal(factor.name, f"{self.variable} is categorical there")
         self.unit = 1.0
         if not raw:
@@ -113,11 +109,8 @@ class Slope:
             require_known(start.columns, self.points.known, "at")
         else:
             values = self.points.read(at)
-        missing = [
-            n
-            for n in (*self.compared, *self.moderators)
-            if n not in (values if start is None else start)
-        ]
+        given = values if start is None else start
+        missing = [name for name in (*self.compared, *self.moderators) if name not in given]
         values |= {
             name: self.compared.get(name) or self.points.low_to_high(name) for name in missing
         }
@@ -134,12 +127,8 @@ class Slope:
 
     def table(self, points: pd.DataFrame) -> pd.DataFrame:
         labels = points.rename(columns={name: f"{name} (at)" for name in STATISTICS})
-        tables = [
-            table(*each, self.fit.estimates.df, self.level).rename(columns={"b": "slope"})[
-                STATISTICS
-            ]
-            for each in self.estimate(points)
-        ]
+        found = [table(*each, self.fit.estimates.df, self.level) for each in self.estimate(points)]
+        tables = [each.rename(columns={"b": "slope"})[STATISTICS] for each in found]
         return by_outcome(self.fit, [pd.concat([labels, each], axis=1) for each in tables])
 
     def moderator(self, name: str | None) -> str:

@@ -13,10 +13,8 @@ def unit_of(fit: Fit, variable: str) -> float:
     """Return how many raw units of `variable` make one in the results that were passed."""
     conversion = fit.passed if fit.passed and fit.passed.own_recipe else None
     if conversion and conversion.recipe.by_column:
-        raw, standard = (
-            conversion.main.steps[0].target.design,
-            (conversion.recipe.standard or {})["main"],
-        )
+        raw = conversion.main.steps[0].target.design
+        standard = (conversion.recipe.standard or {})["main"]
         uses = {}
         for term in (t for t in raw.terms if any(variable in f.variables for f in t.factors)):
             for name in (name for block in term.blocks for name in block.names("")):

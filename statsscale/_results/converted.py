@@ -83,12 +83,9 @@ class Converted:
                 source = [f"fitted {j}" for j in range(len(source))]
             return Rescaling(conversion, source, labels(change.model))
         if previous is None:
-            step = (
-                Conversion(conversion.layout, conversion.designs, conversion.recipe)
-                if bases
-                else conversion
-            )
-            return Rescaling(step, source, labels(change.model))
+            if bases:  # the map starts from the formula's columns, not from those fitted
+                conversion = Conversion(conversion.layout, conversion.designs, conversion.recipe)
+            return Rescaling(conversion, source, labels(change.model))
         earlier = Fit(change.old_results).conversion(previous)
         prescaled = {
             n: c for n, c in conversion.recipe.prescaled.items() if n not in previous.prescaled

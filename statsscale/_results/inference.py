@@ -38,10 +38,8 @@ class Inference(Converted):
         if plain or not self._is_unchanged(cov_p):
             return plain_class(self).cov_params(self, r_matrix, column, scale, cov_p, other)
         sides = [np.asarray(rows) for rows in (r_matrix, r_matrix if other is None else other)]
-        matrix, unknown = (
-            self._change.conversion.matrix[:, :-1],
-            np.isnan(np.diag(self.cov_params())),
-        )
+        matrix = self._change.conversion.matrix[:, :-1]
+        unknown = np.isnan(np.diag(self.cov_params()))
         left, right = (
             np.where(((rows != 0) @ unknown)[..., None], np.nan, rows @ matrix) for rows in sides
         )

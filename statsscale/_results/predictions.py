@@ -92,16 +92,15 @@ def _ask_working(
         arguments["exog"] = _frame_as_fitted(results, exog)
     elif exog is not None:
         if is_frame:
-            rows, index = change.old_results._transform_predict_exog(
-                _frame_as_fitted(results, exog)
-            )
+            frame = _frame_as_fitted(results, exog)
+            rows, index = change.old_results._transform_predict_exog(frame)
             rows = maps["main"].in_basis(rows)
         else:
             rows, index = _fitted_rows(results, exog)
-        table = pd.DataFrame(rows, index)
-        arguments["exog"] = (
-            rows if index is None else table.dropna() if is_frame and drop_missing else table
-        )
+        if index is not None:
+            rows = pd.DataFrame(rows, index)
+            rows = rows.dropna() if is_frame and drop_missing else rows
+        arguments["exog"] = rows
         # statsmodels would apply the formula to rows in places, even under transform=False.
         vars(working.model).pop("formula", None)
     is_location = arguments.get("which") in (None, "mean", "linear")

@@ -40,20 +40,14 @@ def _strip(source: Results) -> None:
 def _keep_what_survives(results: Any, source: Results) -> None:
     """Build the attributes that outlive the rows, while those are there, and have them saved."""
     _strip(stripped := snapshot(source))
-    loses_design, rules = (
-        fitted_matrix(stripped.model, "main") is None,
-        results._change.family.model_rules,
-    )
+    loses_design = fitted_matrix(stripped.model, "main") is None
+    rules = results._change.family.model_rules
     for new, old in ((results, stripped), (results.model, stripped.model)):
         for name in new._later.keys() - new._withheld.keys():
             value = vars(old)[name]
             is_small = isinstance(value, np.ndarray) and value.shape == source.params.shape
-            if is_small or (
-                loses_design
-                and value is not None
-                and name in rules
-                and rules[name].kind == "design"
-            ):
+            is_design = value is not None and name in rules and rules[name].kind == "design"
+            if is_small or (loses_design and is_design):
                 getattr(new, name)
                 new._made.pop(name, None)
 

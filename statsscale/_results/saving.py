@@ -52,9 +52,8 @@ def _edits(remade: Any) -> dict[str, Any]:
 def _table(results: Results) -> dict[str, Any]:
     """Give the names, coefficients and covariance as they were converted."""
     first = results._at_first
-    cov = first[
-        "normalized_cov_params" if first["cov_params_default"] is None else "cov_params_default"
-    ]
+    is_own = first["cov_params_default"] is not None
+    cov = first["cov_params_default" if is_own else "normalized_cov_params"]
     change = results._change
     response = change.conversion.response.design.names if change.conversion.response else []
     names = [str(name) for name in (*change.names, *response)]
@@ -84,14 +83,13 @@ def _first_difference(saved: dict[str, Any], replayed: dict[str, Any]) -> str | 
     before, after = [np.ravel(each["params"], "F") for each in (saved, replayed)]
     if not np.isclose(before, after, 1e-8, 1e-8 * spread, equal_nan=True).all():
         return "coefficients"
-    if saved["cov"] is not None and not (
-        replayed["cov"] is not None
-        and np.isclose(
-            saved["cov"], replayed["cov"], 0, 1e-3 * np.outer(spread, spread), equal_nan=True
-        ).all()
-    ):
-        return "covariances"
-    return None
+    if saved["cov"] is None:
+        return None
+    allowed = 1e-3 * np.outer(spread, spread)
+    is_same = replayed["cov"] is not None and np.allclose(
+        saved["cov"], replayed["cov"], 0, allowed, equal_nan=True
+    )
+    return None if is_same else "covariances"
 
 
 def _finish_format_1(results: Results, kept: dict[str, Any]) -> None:

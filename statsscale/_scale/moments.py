@@ -75,18 +75,20 @@ class Moments:
         return Moments(weight, squares, anchor, self.offset + share * gap, spread)
 
 
+def block_length(n_columns: int, least: int) -> int:
+    """Count the rows whose values fit in the cache, but give at `least` so many."""
+    return max(_BLOCK_SIZE // max(n_columns, 1), least)
+
+
 def row_blocks(n_rows: int, n_columns: int, least: int = 16) -> Iterator[slice]:
-    """Cut the rows into runs whose values fit in the cache, but of at `least` so many rows."""
-    step = max(_BLOCK_SIZE // max(n_columns, 1), least)
+    step = block_length(n_columns, least)
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
 def tiles(x: Array) -> Iterator[tuple[slice, slice]]:
     """Cut a matrix into rows and columns that fit in the cache, and lie in long runs in memory."""
     n_rows, n_columns = x.shape
-    width = (
-        max(_BLOCK_SIZE // max(n_rows, 1), 1) if x.strides[0] < x.strides[1] else max(n_columns, 1)
-    )
+    width = block_length(n_rows, 1) if x.strides[0] < x.strides[1] else max(n_columns, 1)
     for start in range(0, n_columns, width):
         for rows in row_blocks(n_rows, width):
             yield rows, slice(start, start + width)
@@ -196,7 +198,6 @@ def quantile(x: Array, level: float, weights: Weights | None = None) -> Array:
         places = np.minimum((below + np.array([0.5, 1.5])) / count, 1)
         if level == 0.5:
             places, share = np.array([0.5 - 1e-12, 0.5 + 1e-12]), 0.5
-        found.append(
-            values[order[np.searchsorted(reached, reached[-1] * places)]] @ [1 - share, share]
-        )
+        neighbours = values[order[np.searchsorted(reached, reached[-1] * places)]]
+        found.append(neighbours @ [1 - share, share])
     return np.array(found)

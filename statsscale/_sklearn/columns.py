@@ -113,12 +113,8 @@ class _Tracer:
                 made = self.through(inner, name, given) or self.inputs(width)
                 weight = (step.transformer_weights or {}).get(name, 1)
                 if weight != 1 and not (weight and holds_scaler(step)):
-                    refuse(
-                        name,
-                        inner,
-                        f"it has the weight {weight}",
-                        "Leave it out of transformer_weights",
-                    )
+                    fix = "Leave it out of transformer_weights"
+                    refuse(name, inner, f"it has the weight {weight}", fix)
                 joined += [each if weight == 1 else _scaled(each, 0, 1 / weight) for each in made]
         return joined
 
@@ -163,13 +159,8 @@ def basis_of(columns: Sequence[Column], names: Sequence[Any]) -> scipy.sparse.cs
                     "power or product that the transformers do not make. Keep every degree from 1 "
                     "up, or scale without centring."
                 )
-            entries.append(
-                (
-                    value,
-                    j + 1 if monomial == column.raw else places.get(monomial, 0) * bool(monomial),
-                    j,
-                )
-            )
+            row = j + 1 if monomial == column.raw else places[monomial] if monomial else 0
+            entries.append((value, row, j))
     values, rows, at = zip(*entries, strict=True)
     return scipy.sparse.csr_array(
         (values, (rows, at)), shape=(len(columns) + 1, len(columns)), dtype=float

@@ -42,9 +42,8 @@ def unscale_pipeline(pipeline: Any) -> Any:
             "unscale takes a Pipeline of a scaler, any other steps, and a linear model."
         )
     name, fitted = pipeline.steps[-1]
-    if type(fitted).__name__ not in ESTIMATORS or not type(fitted).__module__.startswith(
-        "sklearn."
-    ):
+    kind = type(fitted)
+    if kind.__name__ not in ESTIMATORS or not kind.__module__.startswith("sklearn."):
         fix = f"End the pipeline in one of {', '.join(ESTIMATORS)}"
         refuse(name, fitted, "it is not one of the linear models that unscale knows", fix)
     if not hasattr(fitted, "coef_"):
@@ -54,16 +53,13 @@ def unscale_pipeline(pipeline: Any) -> Any:
 
     raw = _without_scalers(deepcopy(pipeline))[0]
     estimator = raw.steps[-1][1]
-    for attribute in [
-        n for n in vars(estimator) if n.endswith("_") and n[0] != "_" and n not in _UNIT_FREE
-    ]:
+    learnt = {name for name in vars(estimator) if name.endswith("_") and name[0] != "_"}
+    for attribute in learnt.difference(_UNIT_FREE):
         delattr(estimator, attribute)
     coef = fitted.coef_.toarray() if scipy.sparse.issparse(fitted.coef_) else fitted.coef_
     converted = (basis @ coef.T).T
-    estimator.coef_, estimator.intercept_ = (
-        converted[..., 1:],
-        fitted.intercept_ + converted[..., 0],
-    )
+    estimator.coef_ = converted[..., 1:]
+    estimator.intercept_ = fitted.intercept_ + converted[..., 0]
     if np.any(converted[..., 0]):
         estimator.set_params(fit_intercept=True)
     return raw

@@ -49,10 +49,8 @@ def test_a_standard_scaler_and_the_array_interface(data):
     scaler = StandardScaler().set_output(transform="pandas").fit(columns)
     center, unit = (dict(zip(columns, v, strict=True)) for v in (scaler.mean_, scaler.scale_))
     fit = sm.Logit(data.yes, sm.add_constant(scaler.transform(columns))).fit(disp=0)
-    raw, refit = (
-        unscale(fit, center=center, scale=unit),
-        sm.Logit(data.yes, sm.add_constant(columns)).fit(disp=0),
-    )
+    raw = unscale(fit, center=center, scale=unit)
+    refit = sm.Logit(data.yes, sm.add_constant(columns)).fit(disp=0)
     assert_same_table(raw, refit)
     assert_close(raw.model.data.orig_exog, refit.model.data.orig_exog)
     assert_close(raw.predict(sm.add_constant(columns)), refit.predict(sm.add_constant(columns)))
@@ -143,10 +141,8 @@ def test_drawn_frames_give_the_refit_or_a_refusal(seed):
         (4, 5), [[0, *rng.choice(3, n)] for n in (1, 2)][: rng.integers(3)], strict=False
     ):
         is_early = rng.random() < 0.6
-        raw[j], fitted[j] = (
-            raw[factors].prod(axis=1),
-            (raw if is_early else fitted)[factors].prod(axis=1),
-        )
+        raw[j] = raw[factors].prod(axis=1)
+        fitted[j] = (raw if is_early else fitted)[factors].prod(axis=1)
         is_plain &= is_early
         if rng.random() < 0.5:
             center[j], unit[j] = fitted[j].mean(), fitted[j].std()

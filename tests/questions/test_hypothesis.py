@@ -105,10 +105,8 @@ def test_where_the_raw_columns_would_mislead(data, text, hypothesis):
 )
 def test_other_fits_get_the_wald_test(data, run):
     fit = unscale(quietly(run, data))
-    test, expected = (
-        linear_hypothesis(fit, "a = b, b = 0, a = 0"),
-        fit.wald_test("a = 0, b = 0", scalar=True),
-    )
+    test = linear_hypothesis(fit, "a = b, b = 0, a = 0")
+    expected = fit.wald_test("a = 0, b = 0", scalar=True)
     statistic = test.fvalue * (1 if fit.use_t else 2)
     assert_close([statistic, test.pvalue], [expected.statistic, expected.pvalue])
     assert test.df_denom == (expected.df_denom if fit.use_t else np.inf)

@@ -195,10 +195,8 @@ def test_a_statsmodels_fit_on_the_output(data, scaler, layout, is_labelled):
 def test_a_formula_fit_on_the_output(engine, data):
     scaler = StandardScaler().set_output(transform="pandas").fit(data[[*NUMBERS, "y"]])
     scores = data.assign(**scaler.transform(data[[*NUMBERS, "y"]]))
-    raw, refit = (
-        unscale(smf.ols("y ~ a * b + g", scores).fit(), scaler=scaler),
-        smf.ols("y ~ a * b + g", data).fit(),
-    )
+    raw = unscale(smf.ols("y ~ a * b + g", scores).fit(), scaler=scaler)
+    refit = smf.ols("y ~ a * b + g", data).fit()
     assert_same_table(raw, refit)
     assert_close(slopes(raw, "a"), slopes(refit, "a"))
     assert_close(raw.model.data.frame.c, data.c)
