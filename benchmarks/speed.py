@@ -156,8 +156,8 @@ def race_ar1(small: pd.DataFrame, large: pd.DataFrame) -> None:
 
 def print_races() -> None:
     print_race_header()
-    race_scale(1_000_000)
-    race_scale(10_000_000)
+    for size in (1000, 1_000_000, 10_000_000):
+        race_scale(size)
     large = simulate(1_000_000)
     for order in "CF":
         race_wide_scale(50_000, 100, order)

@@ -25,7 +25,7 @@ class Columns:
 
     def refuse(self, where: Any, cause: str, fix: str) -> None:
         """Raise for the first column at which `where` is true, if there is one."""
-        if np.any(where):
+        if np.count_nonzero(where):
             refuse(self.names[int(np.argmax(where))], self.term, cause, fix)
 
 

@@ -130,15 +130,29 @@ def learn(
 def apply(constants: Constants, x: Array) -> Array:
     """Return ``(x - center) / scale`` in float64, allocating nothing but the result."""
     out = np.empty_like(x, dtype=float)
-    center, scale = (
-        np.broadcast_to(each, x.shape[1]) for each in (constants.center, constants.scale)
-    )
+    center, scale = constants.center, constants.scale
     # Multiplying is three times as fast, but only dividing keeps 30 / 10 exactly 3.
     mantissas, exponents = np.frexp(scale)
     must_divide = (mantissas.astype(np.float32) == mantissas).any() or (abs(exponents) > 900).any()
     operation, factor = (np.divide, scale) if must_divide else (np.multiply, 1 / scale)
-    for rows, at in tiles(x):
-        block = out[rows, at]
-        np.subtract(x[rows, at], center[at], out=block)
-        operation(block, factor[at], out=block)
+    if x.size < 100_000:  # it is all in the cache
+        return operation(np.subtract(x, center, out=out), factor, out=out)
+    for source, target, copies in _in_long_rows(x, out):
+        centers, factors = (
+            np.tile(np.broadcast_to(each, x.shape[1]), copies) for each in (center, factor)
+        )
+        for rows, at in reversed(list(tiles(source))):  # the last were read last, so are cached
+            block = np.subtract(source[rows, at], centers[at], out=target[rows, at])
+            operation(block, factors[at], out=block)
     return out
+
+
+def _in_long_rows(x: Array, out: Array) -> list[tuple[Array, Array, int]]:
+    """View several rows as one, since NumPy is slow along rows shorter than its buffer."""
+    width = x.shape[1]
+    if width < 2 or not x.flags.c_contiguous:
+        return [(x, out, 1)]
+    copies = np.getbufsize() // width + 1
+    end = len(x) - len(x) % copies
+    long_x, long_out = (each[:end].reshape(-1, copies * width) for each in (x, out))
+    return [(long_x, long_out, copies), (x[end:], out[end:], 1)]

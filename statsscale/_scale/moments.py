@@ -154,8 +154,9 @@ def _moments_about(anchor: Array, x: Array, weights: Weights | None, unit: Array
             weighted = gaps * weights.total[rows]
             total = weighted.sum(axis=1)
         first[at] += total
+        is_short = is_wide or gaps.shape[1] < _RUN
         second[at] += (
-            np.einsum("ij,ij->i", weighted, gaps) if is_wide else _row_dots(weighted, gaps)
+            np.einsum("ij,ij->i", weighted, gaps) if is_short else _row_dots(weighted, gaps)
         )
 
     divisor = np.where(weight > 0, weight, 1)

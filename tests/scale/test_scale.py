@@ -181,3 +181,10 @@ def test_unscale_refuses_a_stateless_scale(engine, data):
     scale = sklearn_scale  # noqa: F841  the formula reads it
     with pytest.raises(StatsScaleError, match=r"scale\(a\): scale kept no constants"):
         unscale(plain.ols("y ~ scale(a) + center(b)", data).fit())
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(60_001, 2), (1003, 101), (11, 9500), (8194, 64)])
+def test_large_matrices_of_any_shape(shape, order):
+    x = np.random.default_rng(0).normal(np.arange(shape[1]), 7, shape).copy(order)
+    assert_close(scale(x), (x - x.mean(axis=0)) / x.std(axis=0, ddof=1))
