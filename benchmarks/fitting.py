@@ -2,6 +2,7 @@
 
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
-from timing import print_race_header, race
+from timing import best_times, milliseconds, print_race_header, race
 
 import statsscale.api as smf
 from statsscale import coefficients, fit_scaled
@@ -48,8 +49,13 @@ def print_fitting() -> None:
             "ordered": OrderedModel.from_formula(f"grade ~ {terms}", frame, distr="logit"),
             "beta": BetaModel.from_formula(f"share ~ {terms}", frame),
         }.items():
-            peer = {"raw BFGS": lambda m=model: m.fit(method="bfgs", maxiter=1000, disp=0)}
-            race(f"{name}, 100,000 rows, income in {units}", 2, lambda m=model: fit_scaled(m), peer)
+            work, ours = f"{name}, 100,000 rows, income in {units}", partial(fit_scaled, model)
+            raw = partial(model.fit, method="bfgs", maxiter=1000, disp=0)
+            if raw().llf > ours().llf - 0.01:
+                race(work, 2, ours, {"raw BFGS": raw})
+            else:
+                own = milliseconds(best_times({work: ours})[work])
+                print(f"| {work} | {own} | raw BFGS misses the maximum | | |")
     for rows in (1000, 100_000, 1_000_000):
         data = simulate(rows)
         for name, model, options in [
@@ -58,12 +64,7 @@ def print_fitting() -> None:
             ("GLM", smf.glm(f"count ~ {terms}", data, family=sm.families.Poisson()), {}),
         ]:
             peer = {"raw": lambda m=model, o=options: m.fit(**o).bse}
-            race(
-                f"{name}, {rows:,} rows",
-                1 / 1.5,
-                lambda m=model: fit_scaled(m).bse,
-                peer,
-            )
+            race(f"{name}, {rows:,} rows", 1 / 1.5, lambda m=model: fit_scaled(m).bse, peer)
 
 
 def bootstrap(fit, repeats: int = 1000) -> np.ndarray:

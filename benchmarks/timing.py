@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 
 def best_times(ways: dict[str, Callable], budget: float = 2.0) -> dict[str, float]:
-    """Give each way 3 turns, or more within `budget` seconds, and keep its best time.
+    """Give each way 5 turns, or more within `budget` seconds, and keep its best time.
 
     A turn repeats a way for 50 ms, so that none pays for the memory that another has just freed.
     """
     times, start, turns = {name: [] for name in ways}, time.perf_counter(), 0
-    while turns < 3 or time.perf_counter() - start < budget:
+    while turns < 5 or time.perf_counter() - start < budget:
         turns += 1
         for name, way in ways.items():
             turn = []
@@ -27,8 +27,12 @@ def race(work: str, target: float, ours: Callable, peers: dict[str, Callable]) -
     own, peer = times.pop("statsscale"), min(times, key=times.get)
     ratio = times[peer] / own
     verdict = "" if ratio >= target else " (missed)"
-    cells = [work, milliseconds(own), f"{peer}, {milliseconds(times[peer])}", f"{ratio:.3g}"]
-    print(f"| {' | '.join(cells)} | {target:.2g}{verdict} |", flush=True)
+    cells = [work, milliseconds(own), f"{peer}, {milliseconds(times[peer])}", _rounded(ratio)]
+    print(f"| {' | '.join(cells)} | {_rounded(target)}{verdict} |", flush=True)
+
+
+def _rounded(ratio: float) -> str:
+    return f"{ratio:,.0f}" if ratio >= 100 else f"{round(ratio, 2):.3g}"
 
 
 def print_race_header() -> None:

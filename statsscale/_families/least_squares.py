@@ -26,7 +26,7 @@ def error_variance(results: Results) -> float:
         for rows in row_blocks(len(model.wexog), 8):
             misses = model.wexog[rows] @ results.params
             misses -= model.wendog[rows]
-            ssr += misses @ misses
+            ssr += np.einsum("i,i", misses, misses)
         results._cache["scale"] = ssr / results.df_resid
     return results.scale
 

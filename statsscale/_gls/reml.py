@@ -15,6 +15,7 @@ import scipy.optimize
 
 from statsscale._errors import StatsScaleError
 from statsscale._gls.times import common_step
+from statsscale._scale.moments import row_blocks
 from statsscale._typing import Array, Indices
 
 
@@ -80,8 +81,8 @@ def estimate_decay(exog: Array, endog: Array, order: Indices | None, gaps: Array
 def _cross_products(series: Array, gaps: Array) -> Callable[[Decay], tuple[Array, float]]:
     """Return what gives the whitened cross-products and the log determinant of V for a decay."""
     codes, distinct = pd.factorize(gaps)
-    before = np.roll(series, 1, axis=0)
     if len(distinct) > 256:
+        before = np.roll(series, 1, axis=0)
 
         def directly(decay: Decay) -> tuple[Array, float]:
             unexplained = -np.expm1(-2 * decay.rate * gaps)
@@ -91,18 +92,19 @@ def _cross_products(series: Array, gaps: Array) -> Callable[[Decay], tuple[Array
         return directly
 
     # Sum by size of gap. Differences keep their digits where the correlation is near 1.
-    sums, counts = [], np.bincount(codes)
-    for code in range(len(distinct)):
+    width, counts = series.shape[1], np.bincount(codes)
+    sums = np.zeros((len(distinct), 3, width, width))
+    for code, total in enumerate(sums):
         at = np.flatnonzero(codes == code)
-        earlier = before[at]
-        change = series[at] - earlier
-        mixed = change.T @ earlier
-        sums.append([change.T @ change, mixed + mixed.T, earlier.T @ earlier])
-    stacked = np.array(sums)
+        for rows in row_blocks(len(at), width):
+            earlier = series[at[rows] - 1]
+            change = series[at[rows]] - earlier
+            mixed = change.T @ earlier
+            total += [change.T @ change, mixed + mixed.T, earlier.T @ earlier]
 
     def from_sums(decay: Decay) -> tuple[Array, float]:
         lost, unexplained = 1 - decay.over(distinct), -np.expm1(-2 * decay.rate * distinct)
         weights = np.stack([np.ones_like(lost), lost, lost**2], axis=1) / unexplained[:, None]
-        return np.tensordot(weights, stacked, 2), float(counts @ np.log(unexplained))
+        return np.tensordot(weights, sums, 2), float(counts @ np.log(unexplained))
 
     return from_sums
