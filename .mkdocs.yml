@@ -58,7 +58,7 @@ nav:
       - docs/api.md
   - Notebooks:
       - notebooks/1_scaling_and_unscaling.ipynb
-      - Two kinds of interaction: notebooks/2_two_kinds_of_interaction.ipynb
+      - notebooks/2_two_kinds_of_interaction.ipynb
       - notebooks/3_standardized_coefficients.ipynb
       - notebooks/4_gls.ipynb
       - notebooks/5_convergence.ipynb

@@ -18,8 +18,8 @@ _ADVICE = {
         "unscale takes a fitted Pipeline that holds the scaler and the estimator; from a search, "
         "pass best_estimator_."
     ),
-    "statsmodels": f"If its coefficients are those of a formula's columns: {_RECIPE}.",
-    "": f"Pass the results of a supported statsmodels model. For another library: {_RECIPE}.",
+    "statsmodels": f"{_RECIPE}, if they are those of a formula's columns.",
+    "": f"Pass the results of a supported statsmodels model. {_RECIPE}, if it is another library's.",
 }
 
 

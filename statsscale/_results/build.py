@@ -12,7 +12,7 @@ from statsscale._families import family_of
 from statsscale._fits import rows
 from statsscale._fits.checks import refuse_hidden_scaling, require_representable
 from statsscale._fits.fit import Fit
-from statsscale._objects.attributes import dropped, fill, remake, same
+from statsscale._objects.attributes import dropped, fill, in_old_units, remake, same
 from statsscale._objects.change import Change
 from statsscale._objects.copies import from_working
 from statsscale._objects.versions import SPEC_ATTRIBUTE
@@ -36,9 +36,11 @@ def convert(fit: Fit, conversion: Conversion, check_digits: bool = True) -> Resu
         return results
     wrapped, rules = type(fit.wrapper)(results), fit.family.results_rules
     # statsmodels sets a few attributes on the wrapper itself.
-    vars(wrapped).update(
-        {n: v for n, v in vars(fit.wrapper).items() if n in rules and rules[n].kind == "same"}
-    )
+    for name, value in vars(fit.wrapper).items():
+        if name in rules and rules[name].kind == "same":
+            setattr(wrapped, name, value)
+        elif name not in rules and not name.startswith("_"):  # the user's
+            results._withheld[name] = in_old_units(name)
     return wrapped
 
 

@@ -121,10 +121,11 @@ def test_nothing_that_statsmodels_probes_is_withheld():
 def test_what_has_no_rule_is_withheld():
     scaled = CASES["glm newton"](SCALED)
     scaled._results.effect = scaled.model.start = scaled.model.data.note = scaled.params.iloc[1]
-    scaled.mle_retvals["last_step"] = 0.1
+    scaled.mle_retvals["last_step"] = scaled.on_the_wrapper = 0.1
     raw = unscale(scaled)
     for reader in [
         lambda: raw.effect,
+        lambda: raw.on_the_wrapper,
         lambda: raw.model.start,
         lambda: raw.model.data.note,
         lambda: raw.mle_retvals["last_step"],
