@@ -19,7 +19,7 @@ _ADVICE = {
         "pass best_estimator_."
     ),
     "statsmodels": f"{_RECIPE}, if they are those of a formula's columns.",
-    "": f"Pass the results of a supported statsmodels model. {_RECIPE}, if it is another library's.",
+    "": f"Pass the results of a supported model. {_RECIPE}, if it is another library's.",
 }
 
 
