@@ -41,7 +41,7 @@ class Atom(Form):
     @property
     def key(self) -> str:
         name = variable_name(self.core)
-        return key(self.core) if name is None else f"Q({name!r})"
+        return key(self.core) if name is None else variable_key(name)
 
     @property
     def label(self) -> str:
@@ -98,6 +98,11 @@ def atoms(form: Form) -> dict[str, Atom]:
 
 def unwrapped(form: Form) -> Form:
     return unwrapped(form.parts[0]) if isinstance(form, Scaled) else form
+
+
+def variable_key(name: str) -> str:
+    """Give the key of the atom that is the plain variable `name`. Saved recipes hold these keys."""
+    return f"Q({name!r})"
 
 
 def atom_width(form: Form, factor: Factor) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from statsscale._algebra.design import Block, Design, Engine, Factor, Term
+from statsscale._algebra.forms import variable_key
 from statsscale._errors import StatsScaleError
 from statsscale._scale.constants import apply
 from statsscale._syntax.expression import function_name, parse, variables_in
@@ -23,7 +24,7 @@ def column_design(
             raise StatsScaleError(f"{count} columns are named {label!r}. Give each its own name.")
     engine = ArrayEngine()
     engine.intercept = default if intercept is None else labels[intercept]
-    factors = [Factor(label, f"Q({label!r})") for label in labels]
+    factors = [Factor(label, variable_key(label)) for label in labels]
     return engine.arrange([() if j == intercept else (f,) for j, f in enumerate(factors)])
 
 

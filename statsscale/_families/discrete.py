@@ -79,13 +79,7 @@ class Binary(Discrete):
         return _by_factor(results)
 
 
-class Poisson(Discrete):
-    models = "Poisson"
-
-    def equations(self, results: Results) -> Equations:
-        is_simple = type(results.model).__name__ == "Poisson"
-        return _by_factor(results) if is_simple else super().equations(results)
-
+class _Counts(Discrete):
     def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
         """Newton's first step overflows where a few counts dwarf the rest, but IRLS's does not."""
         attempts = super().second_attempts(model, failed)
@@ -101,7 +95,14 @@ class Poisson(Discrete):
         return attempts
 
 
-class Dispersed(Poisson):
+class Poisson(_Counts):
+    models = "Poisson"
+
+    def equations(self, results: Results) -> Equations:
+        return _by_factor(results)
+
+
+class Dispersed(_Counts):
     models = "NegativeBinomial NegativeBinomialP GeneralizedPoisson"
     model_rules = Discrete.model_rules | same(
         "_transparams parameterization loglike_method hessian score loglikeobs"

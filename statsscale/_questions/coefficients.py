@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra import polynomial as poly
+from statsscale._algebra.forms import variable_key
 from statsscale._algebra.target import Target, grouping
 from statsscale._conversion.design_map import DesignMap
 from statsscale._conversion.estimates import critical_value, table
@@ -231,7 +232,7 @@ def _per(standard: DesignMap) -> Array:
         for j, column in enumerate(columns):
             name = raw.design.names[column]
             if by_column:
-                key, j = f"Q({name!r})", 0
+                key, j = variable_key(name), 0
                 column = column + len(last.design.names) - len(raw.design.names)
             elif block.codings:
                 key = ""

@@ -21,6 +21,7 @@ from statsscale._questions.drawing import (
 )
 from statsscale._questions.johnson_neyman import stretches
 from statsscale._questions.points import Points
+from statsscale._questions.predictor import Predictor
 from statsscale._questions.slopes import Slope, by_outcome, predictor_for
 from statsscale._typing import Array, Results
 
@@ -80,7 +81,7 @@ def plot_slopes(
         reference = slope.points.reference(slope.variable)
         what = f"{variable}: {'each level' if others else first} minus {reference}"
     ax.set_ylabel(
-        text(f"{what}, with {percent(level)} interval\n(in {_predictor_name(slope.fit)})", 44)
+        text(f"{what}, with {percent(level)} interval\n(in {_predictor_name(slope.predictor)})", 44)
     )
     return ax
 
@@ -139,14 +140,14 @@ def plot_predictions(
         columns -= predictor.columns(points.grid(typical))
     found = predictor.estimate(columns, "a prediction", has_level)
     values = _with_intervals(found, fit, level, len(x))
-    what = f"Linear predictor ({_predictor_name(fit).removeprefix('linear predictor of ')})"
+    what = f"Linear predictor ({_predictor_name(predictor).removeprefix('linear predictor of ')})"
     if not has_level:
         what += ", relative to the means and reference levels"
     elif (link := fit.family.mean_link(fit.model)) is not None:
         with np.errstate(all="ignore"):
             values = link.inverse(values)
         values[..., 1:] = np.sort(values[..., 1:])
-        what = f"Predicted {_response_name(fit)}"
+        what = f"Predicted {_response_name(predictor)}"
     ax, _ = draw_lines(ax, x, _for_each_outcome(fit, lines), values, is_discrete)
     ax.set_ylabel(text(f"{what}, with {percent(level)} interval", 44))
     return ax
@@ -217,10 +218,11 @@ def _for_each_outcome(fit: Fit, lines: pd.DataFrame) -> pd.DataFrame:
     return by_outcome(fit, [lines] * len(fit.layout.coefficients()))
 
 
-def _response_name(fit: Fit) -> Any:
-    response, name = fit.conversion(fit.raw_recipe).response, fit.model.endog_names
+def _response_name(predictor: Predictor) -> Any:
+    response, name = predictor.conversion.response, predictor.fit.model.endog_names
     return response.design.names[0] if response else name[0] if isinstance(name, list) else name
 
 
-def _predictor_name(fit: Fit) -> str:
-    return fit.family.predictor_name(fit.model).format(_response_name(fit))
+def _predictor_name(predictor: Predictor) -> str:
+    fit = predictor.fit
+    return fit.family.predictor_name(fit.model).format(_response_name(predictor))

@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from statsscale._algebra.design import Factor
+from statsscale._algebra.design import Constants, Factor
+from statsscale._algebra.forms import variable_key
 from statsscale._errors import StatsScaleError
 from statsscale._fits.fit import Fit
 from statsscale._syntax.expression import first_argument, key, parse, variable_name, variables_in
@@ -19,7 +20,7 @@ def unit_of(fit: Fit, variable: str) -> float:
         for term in (t for t in raw.terms if any(variable in f.variables for f in t.factors)):
             for name in (name for block in term.blocks for name in block.names("")):
                 is_own = [variable_name(parse(f.code).tree) for f in term.factors] == [variable]
-                scale = standard[f"Q({name!r})"].at(0)[1] if f"Q({name!r})" in standard else 1.0
+                scale = standard.get(variable_key(name), Constants.of()).at(0)[1]
                 uses[name] = {scale if is_own or scale == 1 else None}
     else:
         factors = (conversion.main.target if conversion else fit.designs["main"]).factors
