@@ -14,8 +14,8 @@ from statsscale._questions.hypothesis import HypothesisTest, linear_hypothesis
 from statsscale._questions.johnson_neyman import johnson_neyman
 from statsscale._questions.plots import plot_coefficients, plot_predictions, plot_slopes
 from statsscale._questions.slopes import slopes
-from statsscale._scale.transform import scale
 from statsscale._standardized import standardized
+from statsscale._transforms.scale import scale
 from statsscale._unscale import unscale
 
 __version__ = "0.2.0"

@@ -21,9 +21,9 @@ from statsscale._formula import formula
 from statsscale._frames import for_engine, restore_frame
 from statsscale._gls.structure import ErrorStructure
 from statsscale._objects.versions import KEPT_SPECS, SPEC_ATTRIBUTE, eval_env, uses_formulaic
-from statsscale._scale.columns import as_pandas
-from statsscale._scale.transform import scale
 from statsscale._syntax.colons import find_scale_calls
+from statsscale._transforms.columns import as_pandas
+from statsscale._transforms.scale import scale
 from statsscale._typing import Model
 
 FromFormula = TypeVar("FromFormula", bound=Callable[..., Model])

@@ -11,7 +11,7 @@ from statsscale._algebra.expansion import Expansion
 from statsscale._algebra.units import Substitute, Units
 from statsscale._conversion.recipe import Recipe
 from statsscale._engines.arrays import column_design
-from statsscale._scale.moments import row_blocks
+from statsscale._transforms.moments import row_blocks
 from statsscale._typing import Array
 
 

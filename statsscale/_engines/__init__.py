@@ -14,10 +14,10 @@ from statsscale._engines import patsy_design
 from statsscale._engines.patsy_factor import ScaleFactor
 from statsscale._engines.patsy_saving import SavedDesignInfo
 from statsscale._errors import StatsScaleError
-from statsscale._scale.callstack import SIBLINGS
-from statsscale._scale.transform import PatsyScale
 from statsscale._storage import restorer
 from statsscale._syntax.expression import SCALING_CALL, is_scaling_call, key, parse
+from statsscale._transforms.callstack import SIBLINGS
+from statsscale._transforms.scale import PatsyScale
 
 
 def read_design(spec: Any, dtypes: Mapping[Hashable, Any] | None = None) -> Design:

@@ -9,8 +9,8 @@ import numpy as np
 from statsscale._algebra.design import Block, Design, Engine, Factor, Term
 from statsscale._algebra.forms import variable_key
 from statsscale._errors import StatsScaleError
-from statsscale._scale.constants import apply
 from statsscale._syntax.expression import function_name, parse, variables_in
+from statsscale._transforms.constants import apply
 from statsscale._typing import Array
 
 

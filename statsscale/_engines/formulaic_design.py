@@ -28,10 +28,10 @@ from statsscale._algebra.design import (
 )
 from statsscale._engines.formulaic_saving import build_all_rows
 from statsscale._errors import StatsScaleError
-from statsscale._scale.columns import complete_rows
-from statsscale._scale.transform import formulaic_state
 from statsscale._syntax.expression import function_name, is_enclosed, is_scaling_call, key, parse
 from statsscale._syntax.portable import without_extensions
+from statsscale._transforms.columns import complete_rows
+from statsscale._transforms.scale import formulaic_state
 from statsscale._typing import Array
 
 _ONE = native.Factor("1", eval_method="literal")

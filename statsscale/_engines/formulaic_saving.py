@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from statsscale._scale.columns import as_pandas
 from statsscale._storage import stored
+from statsscale._transforms.columns import as_pandas
 
 
 class SavedModelSpec(formulaic.ModelSpec):

@@ -36,9 +36,9 @@ from statsscale._engines.patsy_factor import (
 )
 from statsscale._engines.patsy_saving import SavedDesignInfo
 from statsscale._errors import StatsScaleError
-from statsscale._scale.callstack import SIBLINGS
-from statsscale._scale.transform import PatsyScale
 from statsscale._syntax.expression import first_argument, function_name, key, parse, variables_in
+from statsscale._transforms.callstack import SIBLINGS
+from statsscale._transforms.scale import PatsyScale
 from statsscale._typing import Array
 
 

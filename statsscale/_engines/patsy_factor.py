@@ -14,11 +14,11 @@ from patsy.categorical import _CategoricalBox
 from patsy.eval import ast_names
 from patsy.state import Center, Standardize
 
-from statsscale._scale.callstack import calling_term
-from statsscale._scale.columns import complete_rows, like, read_columns
-from statsscale._scale.transform import scale
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._syntax.expression import parse
+from statsscale._transforms.callstack import calling_term
+from statsscale._transforms.columns import complete_rows, like, read_columns
+from statsscale._transforms.scale import scale
 
 _PRODUCT = "_statsscale_product"
 

@@ -10,8 +10,8 @@ import patsy.builtins
 
 from statsscale._algebra.design import Constants
 from statsscale._engines.patsy_factor import ScaleFactor, environment, fresh_state, remember_levels
-from statsscale._scale.transform import PatsyScale, scale
 from statsscale._storage import restorer, stored
+from statsscale._transforms.scale import PatsyScale, scale
 
 # What formulas call by name, and pickle cannot find by that name.
 _WELL_KNOWN = {f"patsy.builtins:{n}": getattr(patsy.builtins, n) for n in patsy.builtins.__all__}

@@ -19,8 +19,8 @@ from statsscale._objects.attributes import (
 )
 from statsscale._objects.change import Change
 from statsscale._objects.versions import BASES, KEPT_SPECS, SPEC_ATTRIBUTE
-from statsscale._scale.columns import with_units
 from statsscale._syntax.tokens import sides
+from statsscale._transforms.columns import with_units
 from statsscale._typing import Array, Model
 
 

@@ -11,7 +11,7 @@ from statsscale._families import common_attributes
 from statsscale._objects.change import Change
 from statsscale._objects.copies import shallow_copy
 from statsscale._objects.versions import SPEC_ATTRIBUTE
-from statsscale._scale.moments import Weights
+from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 
 

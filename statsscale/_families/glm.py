@@ -20,7 +20,7 @@ from statsscale._objects.attributes import (
 )
 from statsscale._objects.change import Change
 from statsscale._objects.copies import Overrides, shallow_copy
-from statsscale._scale.moments import Weights
+from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 
 

@@ -13,7 +13,7 @@ from statsscale._families.family import Equations, Family
 from statsscale._objects.attributes import design, dropped, later, now, same
 from statsscale._objects.change import Change
 from statsscale._objects.copies import Cached, Overrides, as_subclass, cached, plain_class
-from statsscale._scale.moments import Weights, row_blocks
+from statsscale._transforms.moments import Weights, row_blocks
 from statsscale._typing import Array, Model, Results
 
 

@@ -17,7 +17,7 @@ from statsscale._objects.attributes import design, now, same
 from statsscale._objects.change import Change
 from statsscale._objects.copies import Overrides, cached, shallow_copy
 from statsscale._objects.versions import BASES
-from statsscale._scale.columns import as_pandas
+from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Model, Results
 
 RESULT_CLASSES = "result_class result_class_wrapper result_class_reg result_class_reg_wrapper"

@@ -20,9 +20,9 @@ from statsscale._errors import StatsScaleError, require_known
 from statsscale._fits import rows
 from statsscale._fits.fit import Fit
 from statsscale._fits.inputs import inputs_of
-from statsscale._scale.columns import Columns, as_pandas, by_name, read_columns
-from statsscale._scale.constants import read_numbers
-from statsscale._scale.moments import moments
+from statsscale._transforms.columns import Columns, as_pandas, by_name, read_columns
+from statsscale._transforms.constants import read_numbers
+from statsscale._transforms.moments import moments
 from statsscale._typing import Array
 
 _SAMPLE_ROWS = 120

@@ -15,7 +15,7 @@ import scipy.optimize
 
 from statsscale._errors import StatsScaleError
 from statsscale._gls.times import common_step
-from statsscale._scale.moments import row_blocks
+from statsscale._transforms.moments import row_blocks
 from statsscale._typing import Array, Indices
 
 

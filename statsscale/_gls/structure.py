@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._scale.columns import as_pandas
+from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Model
 
 

@@ -22,9 +22,9 @@ from statsscale._fits.fit import Fit
 from statsscale._from_formula import caller_names, names_in
 from statsscale._questions.drawing import draw_correlations
 from statsscale._questions.scalings import scaled_terms
-from statsscale._scale.moments import row_blocks
 from statsscale._syntax.tokens import sides
 from statsscale._tables import Tables
+from statsscale._transforms.moments import row_blocks
 from statsscale._typing import Array, Results
 
 if TYPE_CHECKING:

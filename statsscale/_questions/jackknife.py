@@ -23,7 +23,7 @@ from statsscale._conversion.parameter_map import Conversion
 from statsscale._families.family import Equations
 from statsscale._fits.fit import Fit
 from statsscale._fits.standard_units import Learnt
-from statsscale._scale.moments import Weights, block_length
+from statsscale._transforms.moments import Weights, block_length
 from statsscale._typing import Array
 
 _ALONE = 1 - 1e-7  # a leverage above this means that the rest lose rank

@@ -14,9 +14,9 @@ from statsscale._errors import StatsScaleError
 from statsscale._fits.fit import Fit
 from statsscale._fits.inputs import atom_inputs, atom_values
 from statsscale._fits.rows import numbered_frame
-from statsscale._scale.columns import Columns
-from statsscale._scale.constants import Options, learn
 from statsscale._syntax.expression import key, parse
+from statsscale._transforms.columns import Columns
+from statsscale._transforms.constants import Options, learn
 from statsscale._typing import Array
 
 

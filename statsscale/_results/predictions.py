@@ -11,7 +11,7 @@ from statsscale._errors import StatsScaleError
 from statsscale._objects.attributes import would_free
 from statsscale._objects.copies import Cached, Overrides, plain_class
 from statsscale._results.implied import with_designs
-from statsscale._scale.columns import with_units
+from statsscale._transforms.columns import with_units
 from statsscale._typing import Array
 
 

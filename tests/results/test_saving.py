@@ -117,7 +117,7 @@ def test_no_refusal_applies_on_loading(data):
 
 
 def test_a_design_is_saved_for_its_transform_not_for_a_frame(data, monkeypatch):
-    monkeypatch.setattr("statsscale._scale.transform.link_sibling_factors", lambda: None)
+    monkeypatch.setattr("statsscale._transforms.scale.link_sibling_factors", lambda: None)
     fit = plain.ols("y ~ scale(a)", data).fit()
     assert_close(pickle.loads(pickle.dumps(fit)).predict(data[:3]), fit.predict(data[:3]), 0)
 

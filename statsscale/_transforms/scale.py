@@ -8,10 +8,10 @@ import pandas as pd
 
 from statsscale._algebra.design import Constants
 from statsscale._errors import StatsScaleError
-from statsscale._scale.callstack import calling_term, link_sibling_factors
-from statsscale._scale.columns import Columns, like, read_columns
-from statsscale._scale.constants import Options, apply, learn
-from statsscale._scale.moments import Moments, Weights, moments
+from statsscale._transforms.callstack import calling_term, link_sibling_factors
+from statsscale._transforms.columns import Columns, like, read_columns
+from statsscale._transforms.constants import Options, apply, learn
+from statsscale._transforms.moments import Moments, Weights, moments
 
 _IMPORT_IT = "Write scale(...), after `from statsscale import scale` or with statsscale.api"
 

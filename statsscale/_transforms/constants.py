@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra.design import Constants
-from statsscale._scale.columns import Columns
-from statsscale._scale.moments import Moments, Weights, moments, quantile, tiles
+from statsscale._transforms.columns import Columns
+from statsscale._transforms.moments import Moments, Weights, moments, quantile, tiles
 from statsscale._typing import Array
 
 _MAD_TO_SD = 1.4826

@@ -1,1 +1,0 @@
-"""The `scale` transform: from a column to its constants, and on to its scaled values."""

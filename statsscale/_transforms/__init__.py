@@ -1,0 +1,1 @@
+"""The stateful transforms of formulas, and the reading of columns that they share."""
