@@ -1,6 +1,5 @@
 """R's ``scale()`` for statsmodels formulas, and exact conversion between scaled and raw units."""
 
-from statsscale._conversion.rescaling import Rescaling
 from statsscale._errors import StatsScaleError
 from statsscale._fits import saving as _saving
 from statsscale._fitting.fit_scaled import fit_scaled
@@ -14,6 +13,7 @@ from statsscale._questions.hypothesis import HypothesisTest, linear_hypothesis
 from statsscale._questions.johnson_neyman import johnson_neyman
 from statsscale._questions.plots import plot_coefficients, plot_predictions, plot_slopes
 from statsscale._questions.slopes import slopes
+from statsscale._rescaling.rescaling import Rescaling
 from statsscale._standardized import standardized
 from statsscale._transforms.scale import scale
 from statsscale._unscale import unscale

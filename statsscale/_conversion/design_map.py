@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Block, Design, Term
 from statsscale._algebra.expansion import Expansion
 from statsscale._algebra.units import Substitute, Units
+from statsscale._blocks import row_blocks
 from statsscale._conversion.recipe import Recipe
-from statsscale._engines.arrays import column_design
-from statsscale._transforms.moments import row_blocks
 from statsscale._typing import Array
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from statsmodels.tools.numdiff import approx_fprime
 
+from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Design
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
-from statsscale._engines.arrays import column_design
 from statsscale._errors import StatsScaleError
 from statsscale._families.common_attributes import GENERIC_RESULTS, inner_model, plus_gained
 from statsscale._families.discrete import Discrete, quasi_newton_keywords

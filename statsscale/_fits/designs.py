@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import patsy
 
+from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Design, Engine, Factor
 from statsscale._engines import read_design, require_constants, spec_of
-from statsscale._engines.arrays import column_design
 from statsscale._engines.patsy_design import response_info
 from statsscale._errors import StatsScaleError
 from statsscale._families import family_of

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from statsmodels.base.wrapper import ResultsWrapper
 
+from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Design
 from statsscale._conversion.estimates import Estimates
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
-from statsscale._engines.arrays import column_design
 from statsscale._errors import StatsScaleError
 from statsscale._families import family_of, nearest_family
 from statsscale._fits.constant import constant_weights

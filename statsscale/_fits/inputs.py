@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Constants, Design
 from statsscale._algebra.forms import Atom, Scaled, atom_width, atoms, walk
 from statsscale._algebra.target import Target
 from statsscale._conversion.recipe import Recipe
-from statsscale._engines.arrays import column_design
 from statsscale._errors import StatsScaleError
 from statsscale._fits import rows
 from statsscale._fits.fit import Fit

@@ -5,9 +5,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from statsscale._blocks import row_blocks
 from statsscale._errors import StatsScaleError
 from statsscale._fits.constant import adding_up_to_one
-from statsscale._transforms.moments import row_blocks
 from statsscale._typing import Array
 
 

@@ -13,9 +13,9 @@ import pandas as pd
 import scipy.linalg
 import scipy.optimize
 
+from statsscale._blocks import row_blocks
 from statsscale._errors import StatsScaleError
 from statsscale._gls.times import common_step
-from statsscale._transforms.moments import row_blocks
 from statsscale._typing import Array, Indices
 
 

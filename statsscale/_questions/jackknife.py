@@ -18,12 +18,13 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra.units import Scaling, Substitute
+from statsscale._blocks import block_length
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._families.family import Equations
 from statsscale._fits.fit import Fit
 from statsscale._fits.standard_units import Learnt
-from statsscale._transforms.moments import Weights, block_length
+from statsscale._transforms.moments import Weights
 from statsscale._typing import Array
 
 _ALONE = 1 - 1e-7  # a leverage above this means that the rest lose rank

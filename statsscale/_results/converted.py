@@ -16,13 +16,13 @@ import numpy as np
 
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
-from statsscale._conversion.rescaling import Rescaling
 from statsscale._fits.fit import Fit
 from statsscale._fits.origin import Origin
 from statsscale._fits.snapshot import snapshot
 from statsscale._objects.change import Change
 from statsscale._objects.copies import shallow_copy
 from statsscale._objects.versions import BASES
+from statsscale._rescaling.rescaling import Rescaling
 from statsscale._results import build
 from statsscale._typing import Results
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from statsscale._blocks import block_length, row_blocks
 from statsscale._typing import Array
 
-_BLOCK_SIZE = 131_072
 _RUN = 8192
 _NEAR = 10  # sums about a value this many SDs from the mean lose two digits at most
 
@@ -73,16 +73,6 @@ class Moments:
         spread = np.hypot(within, np.sqrt(share * (1 - share)) * gap)
         squares = self.weight_squares + other.weight_squares
         return Moments(weight, squares, anchor, self.offset + share * gap, spread)
-
-
-def block_length(n_columns: int, least: int) -> int:
-    """Count the rows whose values fit in the cache, but give at `least` so many."""
-    return max(_BLOCK_SIZE // max(n_columns, 1), least)
-
-
-def row_blocks(n_rows: int, n_columns: int, least: int = 16) -> Iterator[slice]:
-    step = block_length(n_columns, least)
-    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
 def tiles(x: Array) -> Iterator[tuple[slice, slice]]:

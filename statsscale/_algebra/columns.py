@@ -10,7 +10,6 @@ from statsscale._algebra.design import Block, Design, Engine, Factor, Term
 from statsscale._algebra.forms import variable_key
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import function_name, parse, variables_in
-from statsscale._transforms.constants import apply
 from statsscale._typing import Array
 
 
@@ -47,5 +46,5 @@ class ArrayEngine(Engine):
             for factor in term.factors:
                 built[:, [j]] = frame[factor.variables]
                 for constants in factor.constants.values():
-                    built[:, [j]] = apply(constants, built[:, [j]])
+                    built[:, [j]] = (built[:, [j]] - constants.center) / constants.scale
         return built

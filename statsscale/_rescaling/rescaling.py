@@ -10,9 +10,9 @@ import pandas as pd
 
 from statsscale._algebra.units import Scaling
 from statsscale._conversion import estimates
-from statsscale._conversion.from_design import convert_design
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
+from statsscale._rescaling.from_design import convert_design
 from statsscale._tables import Tables
 from statsscale._typing import Array
 
