@@ -20,7 +20,7 @@ from statsscale._fits.snapshot import order_specs
 from statsscale._formula import formula
 from statsscale._frames import for_engine, restore_frame
 from statsscale._gls.structure import ErrorStructure
-from statsscale._objects.versions import KEPT_SPECS, SPEC_ATTRIBUTE, eval_env, uses_formulaic
+from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE, eval_env, uses_formulaic
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._transforms.columns import as_pandas
 from statsscale._transforms.scale import scale

@@ -18,7 +18,7 @@ from statsmodels.othermod.betareg import BetaModel
 
 import statsscale.api as smf
 from statsscale import ar1, formula, replicates, scale
-from statsscale._objects.versions import eval_env
+from statsscale._statsmodels.versions import eval_env
 
 F = sm.families
 NEWTON = {"method": "newton", "maxiter": 200, "disp": 0}

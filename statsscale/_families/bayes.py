@@ -13,8 +13,8 @@ from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._errors import StatsScaleError
 from statsscale._families.common_attributes import plus_gained
 from statsscale._families.family import Family
-from statsscale._objects.attributes import later, now, same, withheld
-from statsscale._objects.change import Change
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.rules import later, now, same, withheld
 from statsscale._typing import Array, Model, Results
 
 

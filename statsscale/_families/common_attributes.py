@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra.formula_text import rewrite
-from statsscale._objects.attributes import (
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.rules import (
     design,
     dropped,
     in_response_units,
@@ -17,8 +18,7 @@ from statsscale._objects.attributes import (
     unless_response_changes,
     withheld,
 )
-from statsscale._objects.change import Change
-from statsscale._objects.versions import BASES, KEPT_SPECS, SPEC_ATTRIBUTE
+from statsscale._statsmodels.versions import BASES, KEPT_SPECS, SPEC_ATTRIBUTE
 from statsscale._syntax.tokens import sides
 from statsscale._transforms.columns import with_units
 from statsscale._typing import Array, Model

@@ -14,8 +14,8 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._families.common_attributes import plus_gained
 from statsscale._families.family import Equations, Family, refresh_rank
-from statsscale._objects.attributes import now, same
-from statsscale._objects.change import Change
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.rules import now, same
 from statsscale._typing import Array, Model, Results
 
 

@@ -9,7 +9,9 @@ from statsmodels.genmod import cov_struct, families
 from statsscale._errors import StatsScaleError
 from statsscale._families.common_attributes import converted_cov, converted_scale
 from statsscale._families.family import Equations, Family, link_name, refresh_rank
-from statsscale._objects.attributes import (
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import Overrides, shallow_copy
+from statsscale._statsmodels.attributes.rules import (
     design,
     dropped,
     in_response_units,
@@ -18,8 +20,6 @@ from statsscale._objects.attributes import (
     same,
     withheld,
 )
-from statsscale._objects.change import Change
-from statsscale._objects.copies import Overrides, shallow_copy
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 

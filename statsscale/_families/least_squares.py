@@ -11,9 +11,15 @@ from statsmodels.regression.linear_model import GLS, RegressionResults
 from statsscale._blocks import row_blocks
 from statsscale._errors import WithheldError
 from statsscale._families.family import Equations, Family
-from statsscale._objects.attributes import design, dropped, later, now, same
-from statsscale._objects.change import Change
-from statsscale._objects.copies import Cached, Overrides, as_subclass, cached, plain_class
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import (
+    Cached,
+    Overrides,
+    as_subclass,
+    cached,
+    plain_class,
+)
+from statsscale._statsmodels.attributes.rules import design, dropped, later, now, same
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 

@@ -15,7 +15,9 @@ from statsscale._conversion.layout import Coefficients, Covariance, Layout, Unit
 from statsscale._errors import StatsScaleError
 from statsscale._families.common_attributes import plus_gained
 from statsscale._families.family import Equations, Family
-from statsscale._objects.attributes import (
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import Cached, Overrides, cached
+from statsscale._statsmodels.attributes.rules import (
     WITHHOLD,
     design,
     dropped,
@@ -25,8 +27,6 @@ from statsscale._objects.attributes import (
     same,
     withheld,
 )
-from statsscale._objects.change import Change
-from statsscale._objects.copies import Cached, Overrides, cached
 from statsscale._typing import Array, Model, Results
 
 

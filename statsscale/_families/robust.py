@@ -8,8 +8,8 @@ import numpy as np
 from statsscale._families.common_attributes import converted_scale
 from statsscale._families.family import Equations, Family
 from statsscale._families.least_squares import LeastSquares, converted_inverse, converted_pinv
-from statsscale._objects.attributes import in_response_units, later, now, same
-from statsscale._objects.copies import Overrides, cached
+from statsscale._statsmodels.attributes.copies import Overrides, cached
+from statsscale._statsmodels.attributes.rules import in_response_units, later, now, same
 from statsscale._typing import Array, Model, Results
 
 

@@ -9,9 +9,9 @@ from statsmodels.genmod.families import links
 
 from statsscale._families.common_attributes import plus_gained
 from statsscale._families.family import Equations, Family
-from statsscale._objects.attributes import design, now, same
-from statsscale._objects.change import Change
-from statsscale._objects.copies import shallow_copy
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import shallow_copy
+from statsscale._statsmodels.attributes.rules import design, now, same
 from statsscale._typing import Array, Model, Results
 
 

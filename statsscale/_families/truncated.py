@@ -11,9 +11,9 @@ from statsscale._families.common_attributes import inner_model, plus_gained
 from statsscale._families.discrete import Discrete, Dispersed
 from statsscale._families.family import refresh_rank
 from statsscale._families.two_part import RESULT_CLASSES
-from statsscale._objects.attributes import design, now, same, withheld
-from statsscale._objects.change import Change
-from statsscale._objects.copies import Overrides, cached
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import Overrides, cached
+from statsscale._statsmodels.attributes.rules import design, now, same, withheld
 from statsscale._typing import Array, Model, Results
 
 

@@ -13,10 +13,10 @@ from statsscale._errors import StatsScaleError
 from statsscale._families.common_attributes import GENERIC_RESULTS, inner_model, plus_gained
 from statsscale._families.discrete import Discrete, quasi_newton_keywords
 from statsscale._families.family import Family, refresh_rank
-from statsscale._objects.attributes import design, now, same
-from statsscale._objects.change import Change
-from statsscale._objects.copies import Overrides, cached, shallow_copy
-from statsscale._objects.versions import BASES
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import Overrides, cached, shallow_copy
+from statsscale._statsmodels.attributes.rules import design, now, same
+from statsscale._statsmodels.versions import BASES
 from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Model, Results
 

@@ -15,7 +15,7 @@ from statsscale._families import family_of
 from statsscale._fits.recovery import recover_spec
 from statsscale._fits.rows import fitted_matrix
 from statsscale._fits.snapshot import column_dtypes
-from statsscale._objects.versions import KEPT_SPECS, SPEC_ATTRIBUTE
+from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE
 from statsscale._syntax.expression import SCALING_CALL
 from statsscale._typing import Model
 

@@ -17,7 +17,7 @@ from statsscale._fits.constant import constant_weights
 from statsscale._fits.designs import read_designs
 from statsscale._fits.origin import origin_of
 from statsscale._fits.snapshot import snapshot, unwrap
-from statsscale._objects.versions import BASES
+from statsscale._statsmodels.versions import BASES
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 

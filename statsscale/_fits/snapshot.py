@@ -12,9 +12,9 @@ from statsscale._engines import in_column_order, saveable
 from statsscale._errors import StatsScaleError
 from statsscale._families import nearest_family
 from statsscale._families.unsupported import advice
-from statsscale._objects.attributes import as_plain
-from statsscale._objects.copies import shallow_copy
-from statsscale._objects.versions import KEPT_SPECS, SPEC_ATTRIBUTE, sorts_terms
+from statsscale._statsmodels.attributes.copies import shallow_copy
+from statsscale._statsmodels.attributes.rules import as_plain
+from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE, sorts_terms
 from statsscale._typing import Model, Results
 
 

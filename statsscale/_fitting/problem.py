@@ -14,8 +14,8 @@ from statsscale._fits.rows import fitted_matrix
 from statsscale._fits.snapshot import model_snapshot
 from statsscale._fitting.attempt import Attempt, attempt
 from statsscale._fitting.basis import orthogonal_basis
-from statsscale._objects.change import Change
-from statsscale._objects.versions import BASES
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Array, Model
 
 # These describe the parameters one by one, so in other columns they would mean something else.

@@ -12,10 +12,6 @@ from statsscale._families import family_of
 from statsscale._fits import rows
 from statsscale._fits.checks import refuse_hidden_scaling, require_representable
 from statsscale._fits.fit import Fit
-from statsscale._objects.attributes import dropped, fill, in_old_units, remake, same
-from statsscale._objects.change import Change
-from statsscale._objects.copies import from_working
-from statsscale._objects.versions import SPEC_ATTRIBUTE
 from statsscale._results.converted import Converted, Owned
 from statsscale._results.implied import ImpliedModel, ImpliedResults, reading_designs
 from statsscale._results.inference import Inference
@@ -23,6 +19,10 @@ from statsscale._results.influence import Influence
 from statsscale._results.predictions import FittedValues, Predictions, ScaledColumns
 from statsscale._results.removal import RemovingData, WithoutData
 from statsscale._results.saving import Saved
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import from_working
+from statsscale._statsmodels.attributes.rules import dropped, fill, in_old_units, remake, same
+from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._typing import Results
 
 

@@ -19,11 +19,11 @@ from statsscale._conversion.recipe import Recipe
 from statsscale._fits.fit import Fit
 from statsscale._fits.origin import Origin
 from statsscale._fits.snapshot import snapshot
-from statsscale._objects.change import Change
-from statsscale._objects.copies import shallow_copy
-from statsscale._objects.versions import BASES
 from statsscale._rescaling.rescaling import Rescaling
 from statsscale._results import build
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import shallow_copy
+from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 
 

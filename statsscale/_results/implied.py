@@ -10,9 +10,9 @@ from functools import cache
 from typing import Any, NoReturn
 
 from statsscale._errors import StatsScaleError
-from statsscale._objects.attributes import unlocked, would_free
-from statsscale._objects.copies import Overrides, plain_class
-from statsscale._objects.notes import annotate
+from statsscale._statsmodels.attributes.copies import Overrides, plain_class
+from statsscale._statsmodels.attributes.notes import annotate
+from statsscale._statsmodels.attributes.rules import unlocked, would_free
 
 
 def with_designs(remade: Any) -> Any:

@@ -8,9 +8,9 @@ from statsscale._algebra.elimination import reduce_rows
 from statsscale._conversion.estimates import without_trimmed
 from statsscale._errors import StatsScaleError
 from statsscale._fits.constraints import flat_names, linear_constraints, require_errors
-from statsscale._objects.attributes import would_free
-from statsscale._objects.copies import plain_class
 from statsscale._results.converted import Converted
+from statsscale._statsmodels.attributes.copies import plain_class
+from statsscale._statsmodels.attributes.rules import would_free
 
 
 class Inference(Converted):

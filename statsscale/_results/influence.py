@@ -4,8 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from statsscale._objects.copies import Overrides, cached, from_working, plain_class, shallow_copy
 from statsscale._results.implied import with_designs
+from statsscale._statsmodels.attributes.copies import (
+    Overrides,
+    cached,
+    from_working,
+    plain_class,
+    shallow_copy,
+)
 from statsscale._typing import Array
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from statsscale._errors import StatsScaleError, WithheldError
 from statsscale._fits.rows import fitted_matrix
 from statsscale._fits.snapshot import snapshot
-from statsscale._objects.copies import Overrides
-from statsscale._objects.versions import BASES
+from statsscale._statsmodels.attributes.copies import Overrides
+from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 
 

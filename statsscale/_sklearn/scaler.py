@@ -10,9 +10,9 @@ from statsscale._fits.constant import adding_up_to_one
 from statsscale._fits.fit import Fit
 from statsscale._fits.prescaled import prescaled_recipe
 from statsscale._fits.rows import fitted_matrix
-from statsscale._objects.versions import BASES
 from statsscale._results.build import convert
 from statsscale._sklearn.columns import Column, basis_of, output_names, trace
+from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 
 

@@ -9,8 +9,14 @@ from functools import cache, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from statsscale._errors import WithheldError
-from statsscale._objects.change import Change
-from statsscale._objects.copies import Overrides, blank, detached, plain_class, shallow_copy
+from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import (
+    Overrides,
+    blank,
+    detached,
+    plain_class,
+    shallow_copy,
+)
 from statsscale._storage import restorer, stored
 
 Convert: TypeAlias = Callable[[Change, Any], Any]

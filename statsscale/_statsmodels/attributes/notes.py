@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from statsscale._objects.copies import Overrides, plain_class, shallow_copy
+from statsscale._statsmodels.attributes.copies import Overrides, plain_class, shallow_copy
 
 _LATEX = {
     "\\": r"\textbackslash{}",

@@ -1,0 +1,1 @@
+"""All that relies on the internals of statsmodels."""
