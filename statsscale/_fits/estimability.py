@@ -3,7 +3,7 @@
 import numpy as np
 
 from statsscale._errors import StatsScaleError
-from statsscale._families import nearest_family
+from statsscale._statsmodels.families import nearest_family
 from statsscale._typing import Array, Model
 
 

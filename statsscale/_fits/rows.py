@@ -9,7 +9,7 @@ import pandas as pd
 from statsscale._algebra.design import Constants, Design
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
-from statsscale._families import nearest_family
+from statsscale._statsmodels.families import nearest_family
 from statsscale._statsmodels.versions import BASES
 from statsscale._transforms.columns import as_pandas, with_units
 from statsscale._typing import Array, Indices, Model

@@ -10,10 +10,10 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from statsscale._engines import in_column_order, saveable
 from statsscale._errors import StatsScaleError
-from statsscale._families import nearest_family
-from statsscale._families.unsupported import advice
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.attributes.rules import as_plain
+from statsscale._statsmodels.families import nearest_family
+from statsscale._statsmodels.families.unsupported import advice
 from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE, sorts_terms
 from statsscale._typing import Model, Results
 

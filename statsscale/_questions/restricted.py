@@ -8,7 +8,7 @@ from statsmodels.regression.linear_model import OLS
 
 from statsscale._algebra.elimination import Reduced
 from statsscale._errors import StatsScaleError
-from statsscale._families import nearest_family
+from statsscale._statsmodels.families import nearest_family
 from statsscale._typing import Model, Results
 
 

@@ -8,7 +8,6 @@ from statsmodels.base.model import LikelihoodModelResults
 
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
-from statsscale._families import family_of
 from statsscale._fits import rows
 from statsscale._fits.checks import refuse_hidden_scaling, require_representable
 from statsscale._fits.fit import Fit
@@ -22,6 +21,7 @@ from statsscale._results.saving import Saved
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import from_working
 from statsscale._statsmodels.attributes.rules import dropped, fill, in_old_units, remake, same
+from statsscale._statsmodels.families import family_of
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._typing import Results
 

@@ -17,7 +17,7 @@ from walk import read
 
 import statsscale.api as smf
 from statsscale import StatsScaleError, fit_scaled, unscale
-from statsscale._families import FAMILIES, family_of
+from statsscale._statsmodels.families import FAMILIES, family_of
 
 # Only one of the supported releases of statsmodels has these.
 VERSIONED = """

@@ -7,8 +7,6 @@ import numpy as np
 from statsmodels.genmod import cov_struct, families
 
 from statsscale._errors import StatsScaleError
-from statsscale._families.common_attributes import converted_cov, converted_scale
-from statsscale._families.family import Equations, Family, link_name, refresh_rank
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, shallow_copy
 from statsscale._statsmodels.attributes.rules import (
@@ -20,6 +18,8 @@ from statsscale._statsmodels.attributes.rules import (
     same,
     withheld,
 )
+from statsscale._statsmodels.families.common_attributes import converted_cov, converted_scale
+from statsscale._statsmodels.families.family import Equations, Family, link_name, refresh_rank
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 

@@ -7,10 +7,10 @@ import scipy.stats
 from statsmodels.genmod.families import links
 
 from statsscale._conversion.layout import Coefficients, Layout, Thresholds
-from statsscale._families.common_attributes import GENERIC_RESULTS, plus_gained
-from statsscale._families.discrete import quasi_newton_keywords
-from statsscale._families.family import Family
 from statsscale._statsmodels.attributes.rules import now, same
+from statsscale._statsmodels.families.common_attributes import GENERIC_RESULTS, plus_gained
+from statsscale._statsmodels.families.discrete import quasi_newton_keywords
+from statsscale._statsmodels.families.family import Family
 from statsscale._typing import Model
 
 

@@ -4,7 +4,7 @@
 """
 
 from statsscale._errors import StatsScaleError
-from statsscale._families import (
+from statsscale._statsmodels.families import (
     bayes,
     discrete,
     gam,
@@ -17,8 +17,8 @@ from statsscale._families import (
     truncated,
     two_part,
 )
-from statsscale._families.family import Family
-from statsscale._families.unsupported import advice
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.unsupported import advice
 from statsscale._typing import Model
 
 FAMILIES = {

@@ -10,12 +10,16 @@ from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Design
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._errors import StatsScaleError
-from statsscale._families.common_attributes import GENERIC_RESULTS, inner_model, plus_gained
-from statsscale._families.discrete import Discrete, quasi_newton_keywords
-from statsscale._families.family import Family, refresh_rank
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, cached, shallow_copy
 from statsscale._statsmodels.attributes.rules import design, now, same
+from statsscale._statsmodels.families.common_attributes import (
+    GENERIC_RESULTS,
+    inner_model,
+    plus_gained,
+)
+from statsscale._statsmodels.families.discrete import Discrete, quasi_newton_keywords
+from statsscale._statsmodels.families.family import Family, refresh_rank
 from statsscale._statsmodels.versions import BASES
 from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Model, Results

@@ -12,10 +12,10 @@ from statsmodels.genmod.families import links
 from statsmodels.genmod.generalized_linear_model import GLM
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
-from statsscale._families.common_attributes import plus_gained
-from statsscale._families.family import Equations, Family, refresh_rank
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.rules import now, same
+from statsscale._statsmodels.families.common_attributes import plus_gained
+from statsscale._statsmodels.families.family import Equations, Family, refresh_rank
 from statsscale._typing import Array, Model, Results
 
 

@@ -10,7 +10,6 @@ from statsmodels.regression.linear_model import GLS, RegressionResults
 
 from statsscale._blocks import row_blocks
 from statsscale._errors import WithheldError
-from statsscale._families.family import Equations, Family
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import (
     Cached,
@@ -20,6 +19,7 @@ from statsscale._statsmodels.attributes.copies import (
     plain_class,
 )
 from statsscale._statsmodels.attributes.rules import design, dropped, later, now, same
+from statsscale._statsmodels.families.family import Equations, Family
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 

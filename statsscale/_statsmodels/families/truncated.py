@@ -7,13 +7,13 @@ import pandas as pd
 import scipy.linalg
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
-from statsscale._families.common_attributes import inner_model, plus_gained
-from statsscale._families.discrete import Discrete, Dispersed
-from statsscale._families.family import refresh_rank
-from statsscale._families.two_part import RESULT_CLASSES
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, cached
 from statsscale._statsmodels.attributes.rules import design, now, same, withheld
+from statsscale._statsmodels.families.common_attributes import inner_model, plus_gained
+from statsscale._statsmodels.families.discrete import Discrete, Dispersed
+from statsscale._statsmodels.families.family import refresh_rank
+from statsscale._statsmodels.families.two_part import RESULT_CLASSES
 from statsscale._typing import Array, Model, Results
 
 

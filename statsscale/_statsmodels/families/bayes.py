@@ -11,10 +11,10 @@ import numpy as np
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._errors import StatsScaleError
-from statsscale._families.common_attributes import plus_gained
-from statsscale._families.family import Family
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.rules import later, now, same, withheld
+from statsscale._statsmodels.families.common_attributes import plus_gained
+from statsscale._statsmodels.families.family import Family
 from statsscale._typing import Array, Model, Results
 
 

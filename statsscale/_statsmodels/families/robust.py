@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from statsscale._families.common_attributes import converted_scale
-from statsscale._families.family import Equations, Family
-from statsscale._families.least_squares import LeastSquares, converted_inverse, converted_pinv
 from statsscale._statsmodels.attributes.copies import Overrides, cached
 from statsscale._statsmodels.attributes.rules import in_response_units, later, now, same
+from statsscale._statsmodels.families.common_attributes import converted_scale
+from statsscale._statsmodels.families.family import Equations, Family
+from statsscale._statsmodels.families.least_squares import (
+    LeastSquares,
+    converted_inverse,
+    converted_pinv,
+)
 from statsscale._typing import Array, Model, Results
 
 

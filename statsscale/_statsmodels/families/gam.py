@@ -7,11 +7,15 @@ import numpy as np
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._errors import StatsScaleError
-from statsscale._families.common_attributes import converted_formula, converted_spec, plus_gained
-from statsscale._families.glm import GLM
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, cached
 from statsscale._statsmodels.attributes.rules import design, later, now, same, withheld
+from statsscale._statsmodels.families.common_attributes import (
+    converted_formula,
+    converted_spec,
+    plus_gained,
+)
+from statsscale._statsmodels.families.glm import GLM
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._typing import Array, Model, Results
 

@@ -13,8 +13,6 @@ from statsmodels.regression.mixed_linear_model import MixedLMParams
 
 from statsscale._conversion.layout import Coefficients, Covariance, Layout, Unitless
 from statsscale._errors import StatsScaleError
-from statsscale._families.common_attributes import plus_gained
-from statsscale._families.family import Equations, Family
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Cached, Overrides, cached
 from statsscale._statsmodels.attributes.rules import (
@@ -27,6 +25,8 @@ from statsscale._statsmodels.attributes.rules import (
     same,
     withheld,
 )
+from statsscale._statsmodels.families.common_attributes import plus_gained
+from statsscale._statsmodels.families.family import Equations, Family
 from statsscale._typing import Array, Model, Results
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from statsmodels.base.model import LikelihoodModelResults
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
-from statsscale._families import common_attributes
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
+from statsscale._statsmodels.families import common_attributes
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results

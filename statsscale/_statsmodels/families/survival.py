@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from statsmodels.genmod.families import links
 
-from statsscale._families.common_attributes import plus_gained
-from statsscale._families.family import Equations, Family
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.attributes.rules import design, now, same
+from statsscale._statsmodels.families.common_attributes import plus_gained
+from statsscale._statsmodels.families.family import Equations, Family
 from statsscale._typing import Array, Model, Results
 
 
