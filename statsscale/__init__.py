@@ -14,9 +14,9 @@ from statsscale._questions.johnson_neyman import johnson_neyman
 from statsscale._questions.plots import plot_coefficients, plot_predictions, plot_slopes
 from statsscale._questions.slopes import slopes
 from statsscale._rescaling.rescaling import Rescaling
-from statsscale._standardized import standardized
 from statsscale._transforms.scale import scale
-from statsscale._unscale import unscale
+from statsscale._units.standardized import standardized
+from statsscale._units.unscale import unscale
 
 __version__ = "0.2.0"
 

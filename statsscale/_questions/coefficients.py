@@ -18,11 +18,11 @@ from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError, require_choice, require_known
 from statsscale._fits.fit import Fit
 from statsscale._fits.snapshot import unwrap
-from statsscale._fits.standard_units import StandardUnits
 from statsscale._questions import jackknife
 from statsscale._results.build import convert
 from statsscale._statsmodels.families.family import link_name
 from statsscale._typing import Array, Results
+from statsscale._units.standard_units import StandardUnits
 
 _RATIO_LINKS = ("log", "logit", "cloglog")
 _RATIOS = ["b", "ci_lower", "ci_upper", "beta", "beta_lower", "beta_upper"]

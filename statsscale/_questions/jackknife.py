@@ -22,10 +22,10 @@ from statsscale._blocks import block_length
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._fits.fit import Fit
-from statsscale._fits.standard_units import Learnt
 from statsscale._statsmodels.families.family import Equations
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array
+from statsscale._units.standard_units import Learnt
 
 _ALONE = 1 - 1e-7  # a leverage above this means that the rest lose rank
 

@@ -20,9 +20,9 @@ from statsscale._errors import StatsScaleError
 from statsscale._fits import rows
 from statsscale._fits.estimability import is_estimable
 from statsscale._fits.fit import Fit
-from statsscale._fits.inputs import Input, atom_inputs, atom_values
 from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Indices
+from statsscale._units.inputs import Input, atom_inputs, atom_values
 
 _STEP: poly.Monomial = ((("step", 0), 1),)
 # Weights for the derivative at the last, the middle and the first of five points.

@@ -12,12 +12,12 @@ from statsscale._algebra.target import Target
 from statsscale._algebra.units import Units
 from statsscale._errors import StatsScaleError
 from statsscale._fits.fit import Fit
-from statsscale._fits.inputs import atom_inputs, atom_values
 from statsscale._fits.rows import numbered_frame
 from statsscale._syntax.expression import key, parse
 from statsscale._transforms.columns import Columns
 from statsscale._transforms.constants import Options, learn
 from statsscale._typing import Array
+from statsscale._units.inputs import atom_inputs, atom_values
 
 
 def scaled_terms(raw: Fit) -> dict[str, list[tuple[Factor, ...]]]:

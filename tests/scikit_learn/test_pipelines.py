@@ -25,7 +25,7 @@ from sklearn.preprocessing import (
 )
 
 from statsscale import StatsScaleError, slopes, standardized, unscale
-from statsscale._sklearn.pipeline import ESTIMATORS
+from statsscale._units.sklearn.pipeline import ESTIMATORS
 
 SCALERS = [
     StandardScaler(),

@@ -10,10 +10,10 @@ from statsscale._algebra.design import Constants
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import require_choice, require_known
 from statsscale._fits.fit import Fit
-from statsscale._fits.inputs import Input, inputs_of, two_values
 from statsscale._transforms.columns import Columns, by_name
 from statsscale._transforms.constants import Options, learn
 from statsscale._transforms.moments import Moments, moments
+from statsscale._units.inputs import Input, inputs_of, two_values
 
 _TERM = "standardized(), where exclude can leave it raw"
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from statsscale._errors import StatsScaleError
 from statsscale._fits.fit import Fit
-from statsscale._fits.prescaled import prescaled_recipe
 from statsscale._results.build import convert
+from statsscale._units.prescaled import prescaled_recipe
 
 Fitted = TypeVar("Fitted")
 
@@ -69,12 +69,12 @@ def unscale(
             "Pass only one of them."
         )
     if is_pipeline:
-        from statsscale._sklearn.pipeline import unscale_pipeline  # scikit-learn is optional
+        from statsscale._units.sklearn.pipeline import unscale_pipeline  # scikit-learn is optional
 
         return unscale_pipeline(results)
     fit = Fit(results)
     if scaler is not None:
-        from statsscale._sklearn.scaler import unscale_with_scaler
+        from statsscale._units.sklearn.scaler import unscale_with_scaler
 
         return unscale_with_scaler(fit, scaler)
 

@@ -19,11 +19,11 @@ from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._fits import rows
 from statsscale._fits.fit import Fit
-from statsscale._fits.inputs import inputs_of
 from statsscale._transforms.columns import Columns, as_pandas, by_name, read_columns
 from statsscale._transforms.constants import read_numbers
 from statsscale._transforms.moments import moments
 from statsscale._typing import Array
+from statsscale._units.inputs import inputs_of
 
 _SAMPLE_ROWS = 120
 _MAX_PRODUCTS = 50_000  # of one degree above the second

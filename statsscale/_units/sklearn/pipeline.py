@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from statsscale._errors import StatsScaleError
-from statsscale._sklearn.columns import (
+from statsscale._units.sklearn.columns import (
     SCALERS,
     basis_of,
     holds_scaler,

@@ -8,12 +8,12 @@ import pandas as pd
 from statsscale._errors import StatsScaleError
 from statsscale._fits.constant import adding_up_to_one
 from statsscale._fits.fit import Fit
-from statsscale._fits.prescaled import prescaled_recipe
 from statsscale._fits.rows import fitted_matrix
 from statsscale._results.build import convert
-from statsscale._sklearn.columns import Column, basis_of, output_names, trace
 from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
+from statsscale._units.prescaled import prescaled_recipe
+from statsscale._units.sklearn.columns import Column, basis_of, output_names, trace
 
 
 def unscale_with_scaler(fit: Fit, scaler: Any) -> Results:

@@ -1,0 +1,1 @@
+"""`unscale` and `standardized`: choosing the units that a fit is converted to."""
