@@ -15,11 +15,11 @@ import patsy
 from statsscale._engines import spec_of
 from statsscale._engines.patsy_factor import remember_levels
 from statsscale._errors import StatsScaleError
-from statsscale._fits.recovery import build
-from statsscale._fits.snapshot import order_specs
 from statsscale._formula import formula
 from statsscale._frames import for_engine, restore_frame
 from statsscale._gls.structure import ErrorStructure
+from statsscale._statsmodels.reading.recovery import build
+from statsscale._statsmodels.reading.snapshot import order_specs
 from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE, eval_env, uses_formulaic
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._transforms.columns import as_pandas

@@ -13,8 +13,8 @@ from statsmodels.tools.sm_exceptions import (
     PerfectSeparationError,
 )
 
-from statsscale._fits.snapshot import unwrap
 from statsscale._statsmodels.families.family import Family, link_name
+from statsscale._statsmodels.reading.snapshot import unwrap
 from statsscale._typing import Array, Model, Results
 
 # A step is negligible below this, in standard errors and in the linear predictor.

@@ -7,7 +7,7 @@ import numpy as np
 
 from statsscale._blocks import row_blocks
 from statsscale._errors import StatsScaleError
-from statsscale._fits.constant import adding_up_to_one
+from statsscale._statsmodels.reading.constant import adding_up_to_one
 from statsscale._typing import Array
 
 

@@ -12,9 +12,9 @@ from statsmodels.tools.sm_exceptions import (
 )
 
 from statsscale._errors import StatsScaleError
-from statsscale._fits.fit import Fit
 from statsscale._fitting.problem import Problem
 from statsscale._results.build import convert
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Model, Results
 
 # What these report is judged afresh, or belongs to steps that the optimiser rejected.

@@ -8,13 +8,13 @@ import numpy as np
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
-from statsscale._fits.fit import basis_conversion
-from statsscale._fits.rows import fitted_matrix
-from statsscale._fits.snapshot import model_snapshot
 from statsscale._fitting.attempt import Attempt, attempt
 from statsscale._fitting.basis import orthogonal_basis
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.families import family_of
+from statsscale._statsmodels.reading.fit import basis_conversion
+from statsscale._statsmodels.reading.rows import fitted_matrix
+from statsscale._statsmodels.reading.snapshot import model_snapshot
 from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Array, Model
 

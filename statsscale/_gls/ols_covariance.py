@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from statsscale._errors import StatsScaleError
-from statsscale._fits.origin import origin_of
-from statsscale._fits.snapshot import snapshot, unwrap
 from statsscale._fitting.basis import orthogonal_basis
 from statsscale._statsmodels.families import nearest_family
 from statsscale._statsmodels.families.least_squares import error_variance
+from statsscale._statsmodels.reading.origin import origin_of
+from statsscale._statsmodels.reading.snapshot import snapshot, unwrap
 from statsscale._typing import Results
 
 

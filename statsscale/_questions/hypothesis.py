@@ -11,13 +11,17 @@ import scipy.stats
 from statsscale._algebra.elimination import Reduced, reduce_rows
 from statsscale._conversion.estimates import without_trimmed
 from statsscale._errors import StatsScaleError
-from statsscale._fits.constraints import flat_names, linear_constraints, require_errors
-from statsscale._fits.estimability import is_estimable
-from statsscale._fits.fit import estimates_of
-from statsscale._fits.origin import origin_of
-from statsscale._fits.snapshot import snapshot, unwrap
 from statsscale._questions.restricted import combination, fit_restricted
 from statsscale._statsmodels.families import nearest_family
+from statsscale._statsmodels.reading.constraints import (
+    flat_names,
+    linear_constraints,
+    require_errors,
+)
+from statsscale._statsmodels.reading.estimability import is_estimable
+from statsscale._statsmodels.reading.fit import estimates_of
+from statsscale._statsmodels.reading.origin import origin_of
+from statsscale._statsmodels.reading.snapshot import snapshot, unwrap
 from statsscale._tables import Summary, Tables
 from statsscale._typing import Array, Results
 

@@ -21,8 +21,8 @@ from statsscale._algebra.units import Scaling, Substitute
 from statsscale._blocks import block_length
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
-from statsscale._fits.fit import Fit
 from statsscale._statsmodels.families.family import Equations
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array
 from statsscale._units.standard_units import Learnt

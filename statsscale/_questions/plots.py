@@ -8,7 +8,6 @@ import pandas as pd
 
 from statsscale._conversion.estimates import critical_value
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.fit import Fit
 from statsscale._questions.coefficients import report
 from statsscale._questions.drawing import (
     draw_lines,
@@ -23,6 +22,7 @@ from statsscale._questions.johnson_neyman import stretches
 from statsscale._questions.points import Points
 from statsscale._questions.predictor import Predictor
 from statsscale._questions.slopes import Slope, by_outcome, predictor_for
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Array, Results
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from statsscale._algebra.design import Block, Design, Factor, Term
 from statsscale._algebra.forms import Atom, atom_width, atoms
 from statsscale._algebra.target import Target, grouping
 from statsscale._errors import StatsScaleError
-from statsscale._fits import rows
-from statsscale._fits.estimability import is_estimable
-from statsscale._fits.fit import Fit
+from statsscale._statsmodels.reading import rows
+from statsscale._statsmodels.reading.estimability import is_estimable
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Indices
 from statsscale._units.inputs import Input, atom_inputs, atom_values

@@ -11,8 +11,8 @@ from statsscale._algebra.forms import atoms
 from statsscale._algebra.target import Target
 from statsscale._algebra.units import Units
 from statsscale._errors import StatsScaleError
-from statsscale._fits.fit import Fit
-from statsscale._fits.rows import numbered_frame
+from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.rows import numbered_frame
 from statsscale._syntax.expression import key, parse
 from statsscale._transforms.columns import Columns
 from statsscale._transforms.constants import Options, learn

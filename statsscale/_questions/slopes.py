@@ -9,10 +9,10 @@ import pandas as pd
 
 from statsscale._conversion.estimates import table
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits.fit import Fit
 from statsscale._questions.points import Points
 from statsscale._questions.predictor import Predictor, refusal
 from statsscale._questions.units_of import unit_of
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Array, Results
 
 STATISTICS = ["slope", "se", "pvalue", "ci_lower", "ci_upper"]

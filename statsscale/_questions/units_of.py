@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from statsscale._algebra.design import Constants, Factor
 from statsscale._algebra.forms import variable_key
 from statsscale._errors import StatsScaleError
-from statsscale._fits.fit import Fit
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.expression import first_argument, key, parse, variable_name, variables_in
 
 

@@ -8,9 +8,7 @@ from statsmodels.base.model import LikelihoodModelResults
 
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
-from statsscale._fits import rows
-from statsscale._fits.checks import refuse_hidden_scaling, require_representable
-from statsscale._fits.fit import Fit
+from statsscale._results.checks import refuse_hidden_scaling, require_representable
 from statsscale._results.converted import Converted, Owned
 from statsscale._results.implied import ImpliedModel, ImpliedResults, reading_designs
 from statsscale._results.inference import Inference
@@ -22,6 +20,8 @@ from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import from_working
 from statsscale._statsmodels.attributes.rules import dropped, fill, in_old_units, remake, same
 from statsscale._statsmodels.families import family_of
+from statsscale._statsmodels.reading import rows
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._typing import Results
 

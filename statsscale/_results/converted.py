@@ -16,13 +16,13 @@ import numpy as np
 
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
-from statsscale._fits.fit import Fit
-from statsscale._fits.origin import Origin
-from statsscale._fits.snapshot import snapshot
 from statsscale._rescaling.rescaling import Rescaling
 from statsscale._results import build
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
+from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.origin import Origin
+from statsscale._statsmodels.reading.snapshot import snapshot
 from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from statsscale._errors import StatsScaleError, WithheldError
-from statsscale._fits.rows import fitted_matrix
-from statsscale._fits.snapshot import snapshot
 from statsscale._statsmodels.attributes.copies import Overrides
+from statsscale._statsmodels.reading.rows import fitted_matrix
+from statsscale._statsmodels.reading.snapshot import snapshot
 from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 

@@ -14,8 +14,8 @@ from statsscale._algebra.forms import Atom, Scaled, atom_width, atoms, walk
 from statsscale._algebra.target import Target
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
-from statsscale._fits import rows
-from statsscale._fits.fit import Fit
+from statsscale._statsmodels.reading import rows
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Model
 

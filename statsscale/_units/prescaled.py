@@ -17,8 +17,8 @@ from statsscale._algebra.design import Constants
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._fits import rows
-from statsscale._fits.fit import Fit
+from statsscale._statsmodels.reading import rows
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._transforms.columns import Columns, as_pandas, by_name, read_columns
 from statsscale._transforms.constants import read_numbers
 from statsscale._transforms.moments import moments

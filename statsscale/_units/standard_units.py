@@ -9,7 +9,7 @@ import numpy as np
 from statsscale._algebra.design import Constants
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import require_choice, require_known
-from statsscale._fits.fit import Fit
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._transforms.columns import Columns, by_name
 from statsscale._transforms.constants import Options, learn
 from statsscale._transforms.moments import Moments, moments

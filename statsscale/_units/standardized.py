@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any, Literal, TypeVar
 
-from statsscale._fits.fit import Fit
 from statsscale._results.build import convert
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._units.standard_units import StandardUnits
 
 Fitted = TypeVar("Fitted")

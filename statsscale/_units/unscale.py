@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from statsscale._errors import StatsScaleError
-from statsscale._fits.fit import Fit
 from statsscale._results.build import convert
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._units.prescaled import prescaled_recipe
 
 Fitted = TypeVar("Fitted")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import statsscale.api as smf
 from statsscale import StatsScaleError, fit_scaled, plot_slopes, slopes, standardized, unscale
-from statsscale._fits.snapshot import order_specs
+from statsscale._statsmodels.reading.snapshot import order_specs
 
 
 def test_default_points(engine, data):

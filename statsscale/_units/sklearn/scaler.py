@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from statsscale._errors import StatsScaleError
-from statsscale._fits.constant import adding_up_to_one
-from statsscale._fits.fit import Fit
-from statsscale._fits.rows import fitted_matrix
 from statsscale._results.build import convert
+from statsscale._statsmodels.reading.constant import adding_up_to_one
+from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 from statsscale._units.prescaled import prescaled_recipe

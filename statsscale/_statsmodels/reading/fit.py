@@ -12,11 +12,11 @@ from statsscale._conversion.estimates import Estimates
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
-from statsscale._fits.constant import constant_weights
-from statsscale._fits.designs import read_designs
-from statsscale._fits.origin import origin_of
-from statsscale._fits.snapshot import snapshot, unwrap
 from statsscale._statsmodels.families import family_of, nearest_family
+from statsscale._statsmodels.reading.constant import constant_weights
+from statsscale._statsmodels.reading.designs import read_designs
+from statsscale._statsmodels.reading.origin import origin_of
+from statsscale._statsmodels.reading.snapshot import snapshot, unwrap
 from statsscale._statsmodels.versions import BASES
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results

@@ -12,7 +12,7 @@ import patsy
 from statsmodels.base import data as statsmodels_data
 
 from statsscale._engines import saveable, uses_statsscale
-from statsscale._fits.designs import known_specs
+from statsscale._statsmodels.reading.designs import known_specs
 from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE
 from statsscale._storage import restorer, stored
 

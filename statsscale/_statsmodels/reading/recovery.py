@@ -11,7 +11,7 @@ import patsy
 
 from statsscale._engines import read_design, spec_of
 from statsscale._engines.patsy_factor import model_description
-from statsscale._fits.rows import agree, fitted_matrix, kept_rows, numbered_frame
+from statsscale._statsmodels.reading.rows import agree, fitted_matrix, kept_rows, numbered_frame
 from statsscale._syntax.tokens import nested_tokens
 from statsscale._transforms.scale import scale
 from statsscale._typing import Model

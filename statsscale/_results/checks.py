@@ -8,7 +8,7 @@ from statsscale._algebra.expansion import out_of_range
 from statsscale._conversion.estimates import Estimates, require_precise
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
-from statsscale._fits.fit import Fit
+from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.expression import SCALING_CALL
 from statsscale._typing import Results
 

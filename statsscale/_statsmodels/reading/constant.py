@@ -4,7 +4,7 @@ import numpy as np
 
 from statsscale._algebra.design import Design
 from statsscale._algebra.units import Units
-from statsscale._fits.rows import fitted_matrix
+from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._typing import Array, Model
 
 
