@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, Literal, TypeVar
 
-from statsscale._results.build import convert
+from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._units.standard_units import StandardUnits
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from statsscale._errors import StatsScaleError
-from statsscale._results.build import convert
+from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._units.prescaled import prescaled_recipe
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from statsscale._errors import StatsScaleError
-from statsscale._results.build import convert
+from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.reading.constant import adding_up_to_one
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.rows import fitted_matrix

@@ -8,17 +8,17 @@ from statsmodels.base.model import LikelihoodModelResults
 
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
-from statsscale._results.checks import refuse_hidden_scaling, require_representable
-from statsscale._results.converted import Converted, Owned
-from statsscale._results.implied import ImpliedModel, ImpliedResults, reading_designs
-from statsscale._results.inference import Inference
-from statsscale._results.influence import Influence
-from statsscale._results.predictions import FittedValues, Predictions, ScaledColumns
-from statsscale._results.removal import RemovingData, WithoutData
-from statsscale._results.saving import Saved
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import from_working
 from statsscale._statsmodels.attributes.rules import dropped, fill, in_old_units, remake, same
+from statsscale._statsmodels.converted.checks import refuse_hidden_scaling, require_representable
+from statsscale._statsmodels.converted.converted import Converted, Owned
+from statsscale._statsmodels.converted.implied import ImpliedModel, ImpliedResults, reading_designs
+from statsscale._statsmodels.converted.inference import Inference
+from statsscale._statsmodels.converted.influence import Influence
+from statsscale._statsmodels.converted.predictions import FittedValues, Predictions, ScaledColumns
+from statsscale._statsmodels.converted.removal import RemovingData, WithoutData
+from statsscale._statsmodels.converted.saving import Saved
 from statsscale._statsmodels.families import family_of
 from statsscale._statsmodels.reading import rows
 from statsscale._statsmodels.reading.fit import Fit

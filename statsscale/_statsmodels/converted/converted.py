@@ -17,9 +17,9 @@ import numpy as np
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
 from statsscale._rescaling.rescaling import Rescaling
-from statsscale._results import build
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
+from statsscale._statsmodels.converted import build
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.origin import Origin
 from statsscale._statsmodels.reading.snapshot import snapshot

@@ -7,8 +7,8 @@ import numpy as np
 
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
-from statsscale._results import build
 from statsscale._statsmodels.attributes.rules import BOOKKEEPING
+from statsscale._statsmodels.converted import build
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._storage import restorer, stored
 from statsscale._typing import Results

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from statsscale._results.implied import with_designs
 from statsscale._statsmodels.attributes.copies import (
     Overrides,
     cached,
@@ -12,6 +11,7 @@ from statsscale._statsmodels.attributes.copies import (
     plain_class,
     shallow_copy,
 )
+from statsscale._statsmodels.converted.implied import with_designs
 from statsscale._typing import Array
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from statsscale._algebra.elimination import reduce_rows
 from statsscale._conversion.estimates import without_trimmed
 from statsscale._errors import StatsScaleError
-from statsscale._results.converted import Converted
 from statsscale._statsmodels.attributes.copies import plain_class
 from statsscale._statsmodels.attributes.rules import would_free
+from statsscale._statsmodels.converted.converted import Converted
 from statsscale._statsmodels.reading.constraints import (
     flat_names,
     linear_constraints,

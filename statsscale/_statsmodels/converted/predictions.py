@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from statsscale._errors import StatsScaleError
-from statsscale._results.implied import with_designs
 from statsscale._statsmodels.attributes.copies import Cached, Overrides, plain_class
 from statsscale._statsmodels.attributes.rules import would_free
+from statsscale._statsmodels.converted.implied import with_designs
 from statsscale._transforms.columns import with_units
 from statsscale._typing import Array
 
