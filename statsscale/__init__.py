@@ -1,7 +1,6 @@
 """R's ``scale()`` for statsmodels formulas, and exact conversion between scaled and raw units."""
 
 from statsscale._errors import StatsScaleError
-from statsscale._fitting.fit_scaled import fit_scaled
 from statsscale._formula import formula
 from statsscale._gls.ar1 import ar1
 from statsscale._gls.ols_covariance import ols_covariance
@@ -13,6 +12,7 @@ from statsscale._questions.johnson_neyman import johnson_neyman
 from statsscale._questions.plots import plot_coefficients, plot_predictions, plot_slopes
 from statsscale._questions.slopes import slopes
 from statsscale._rescaling.rescaling import Rescaling
+from statsscale._search.fit_scaled import fit_scaled
 from statsscale._statsmodels.reading import saving as _saving
 from statsscale._transforms.scale import scale
 from statsscale._units.standardized import standardized

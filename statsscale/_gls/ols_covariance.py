@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from statsscale._errors import StatsScaleError
-from statsscale._fitting.basis import orthogonal_basis
+from statsscale._search.basis import orthogonal_basis
 from statsscale._statsmodels.families import nearest_family
 from statsscale._statsmodels.families.least_squares import error_variance
 from statsscale._statsmodels.reading.origin import origin_of

@@ -12,7 +12,7 @@ from statsmodels.tools.sm_exceptions import (
 )
 
 from statsscale._errors import StatsScaleError
-from statsscale._fitting.problem import Problem
+from statsscale._search.problem import Problem
 from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Model, Results

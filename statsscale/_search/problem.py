@@ -8,8 +8,8 @@ import numpy as np
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
-from statsscale._fitting.attempt import Attempt, attempt
-from statsscale._fitting.basis import orthogonal_basis
+from statsscale._search.attempt import Attempt, attempt
+from statsscale._search.basis import orthogonal_basis
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.families import family_of
 from statsscale._statsmodels.reading.fit import basis_conversion
