@@ -5,12 +5,12 @@ from statsscale._formula import formula
 from statsscale._gls.ar1 import ar1
 from statsscale._gls.ols_covariance import ols_covariance
 from statsscale._gls.replicates import replicates
-from statsscale._questions.coefficients import coefficients
-from statsscale._questions.comparison import ScalingComparison, compare_scalings
-from statsscale._questions.hypothesis import HypothesisTest, linear_hypothesis
-from statsscale._questions.johnson_neyman import johnson_neyman
-from statsscale._questions.plots import plot_coefficients, plot_predictions, plot_slopes
-from statsscale._questions.slopes import slopes
+from statsscale._reports.coefficients import coefficients
+from statsscale._reports.comparison import ScalingComparison, compare_scalings
+from statsscale._reports.hypothesis import HypothesisTest, linear_hypothesis
+from statsscale._reports.johnson_neyman import johnson_neyman
+from statsscale._reports.plots.plots import plot_coefficients, plot_predictions, plot_slopes
+from statsscale._reports.slopes import slopes
 from statsscale._rescaling.rescaling import Rescaling
 from statsscale._search.fit_scaled import fit_scaled
 from statsscale._statsmodels.reading import saving as _saving

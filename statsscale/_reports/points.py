@@ -10,7 +10,7 @@ import pandas as pd
 
 from statsscale._algebra.target import grouping
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._questions.predictor import Predictor
+from statsscale._reports.predictor import Predictor
 from statsscale._transforms.columns import by_name
 from statsscale._transforms.moments import moments
 from statsscale._units.inputs import two_values

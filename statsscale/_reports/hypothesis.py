@@ -11,7 +11,7 @@ import scipy.stats
 from statsscale._algebra.elimination import Reduced, reduce_rows
 from statsscale._conversion.estimates import without_trimmed
 from statsscale._errors import StatsScaleError
-from statsscale._questions.restricted import combination, fit_restricted
+from statsscale._reports.restricted import combination, fit_restricted
 from statsscale._statsmodels.families import nearest_family
 from statsscale._statsmodels.reading.constraints import (
     flat_names,

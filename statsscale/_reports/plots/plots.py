@@ -8,8 +8,9 @@ import pandas as pd
 
 from statsscale._conversion.estimates import critical_value
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._questions.coefficients import report
-from statsscale._questions.drawing import (
+from statsscale._reports.coefficients import report
+from statsscale._reports.johnson_neyman import stretches
+from statsscale._reports.plots.drawing import (
     draw_lines,
     extent,
     new_axes,
@@ -18,10 +19,9 @@ from statsscale._questions.drawing import (
     text,
     use_log_x,
 )
-from statsscale._questions.johnson_neyman import stretches
-from statsscale._questions.points import Points
-from statsscale._questions.predictor import Predictor
-from statsscale._questions.slopes import Slope, by_outcome, predictor_for
+from statsscale._reports.points import Points
+from statsscale._reports.predictor import Predictor
+from statsscale._reports.slopes import Slope, by_outcome, predictor_for
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Array, Results
 

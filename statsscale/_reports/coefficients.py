@@ -16,7 +16,7 @@ from statsscale._conversion.estimates import critical_value, table
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError, require_choice, require_known
-from statsscale._questions import jackknife
+from statsscale._reports import jackknife
 from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.families.family import link_name
 from statsscale._statsmodels.reading.fit import Fit

@@ -9,9 +9,9 @@ import pandas as pd
 
 from statsscale._conversion.estimates import table
 from statsscale._errors import StatsScaleError, require_known
-from statsscale._questions.points import Points
-from statsscale._questions.predictor import Predictor, refusal
-from statsscale._questions.units_of import unit_of
+from statsscale._reports.points import Points
+from statsscale._reports.predictor import Predictor, refusal
+from statsscale._reports.units_of import unit_of
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Array, Results
 

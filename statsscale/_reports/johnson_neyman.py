@@ -8,7 +8,7 @@ import pandas as pd
 
 from statsscale._conversion.estimates import critical_value
 from statsscale._errors import StatsScaleError
-from statsscale._questions.slopes import Slope, by_outcome
+from statsscale._reports.slopes import Slope, by_outcome
 from statsscale._typing import Array, Results
 
 _COLUMNS = ["lower", "upper", "sign", "share"]

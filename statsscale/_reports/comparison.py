@@ -20,8 +20,8 @@ from statsscale._algebra.formula_text import list_terms
 from statsscale._algebra.units import Units
 from statsscale._blocks import row_blocks
 from statsscale._from_formula import caller_names, names_in
-from statsscale._questions.drawing import draw_correlations
-from statsscale._questions.scalings import scaled_terms
+from statsscale._reports.plots.drawing import draw_correlations
+from statsscale._reports.scalings import scaled_terms
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.tokens import sides
 from statsscale._tables import Tables

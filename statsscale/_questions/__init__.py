@@ -1,1 +1,0 @@
-"""Questions asked of a fit: its report, hypotheses, slopes, and comparisons."""

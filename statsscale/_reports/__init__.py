@@ -1,0 +1,1 @@
+"""Reports on a fit: its coefficients, slopes, predictions and hypotheses."""

@@ -1,0 +1,1 @@
+"""The plots. They draw what the reports compute."""
