@@ -1,7 +1,7 @@
 """R's ``scale()`` for statsmodels formulas, and exact conversion between scaled and raw units."""
 
+from statsscale._engines.formula import formula
 from statsscale._errors import StatsScaleError
-from statsscale._formula import formula
 from statsscale._gls.ar1 import ar1
 from statsscale._gls.ols_covariance import ols_covariance
 from statsscale._gls.replicates import replicates

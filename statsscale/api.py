@@ -9,7 +9,7 @@
 
 import statsmodels.formula.api as _smf
 
-from statsscale._from_formula import with_scale as _with_scale
+from statsscale._statsmodels.from_formula import with_scale as _with_scale
 
 conditional_logit = _with_scale(_smf.conditional_logit, "conditional_logit")
 conditional_mnlogit = _with_scale(_smf.conditional_mnlogit, "conditional_mnlogit")

@@ -14,11 +14,12 @@ import scipy.linalg
 from statsmodels.regression.linear_model import GLS, RegressionResults
 
 from statsscale._errors import StatsScaleError
+from statsscale._gls.columns import named_columns, require_complete
 from statsscale._gls.reml import Decay, estimate_decay
-from statsscale._gls.structure import ErrorStructure, named_columns, require_complete
 from statsscale._gls.times import read_times
 from statsscale._statsmodels.attributes.copies import as_subclass
 from statsscale._statsmodels.attributes.notes import annotate
+from statsscale._statsmodels.error_structure import ErrorStructure
 from statsscale._statsmodels.reading.rows import kept_rows
 from statsscale._typing import Array, Indices, Model, Results
 

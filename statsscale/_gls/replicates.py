@@ -16,8 +16,9 @@ from statsmodels.regression._prediction import PredictionResults
 from statsmodels.regression.linear_model import GLS, RegressionResults
 
 from statsscale._errors import StatsScaleError
-from statsscale._gls.structure import ErrorStructure, named_columns, require_complete
+from statsscale._gls.columns import named_columns, require_complete
 from statsscale._statsmodels.attributes.copies import as_subclass
+from statsscale._statsmodels.error_structure import ErrorStructure
 from statsscale._statsmodels.reading.rows import kept_rows
 from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Array, Indices, Model, Results

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from statsmodels.regression.linear_model import OLS
 
-from statsscale import api
 from statsscale._algebra.design import Design
 from statsscale._algebra.expansion import Expansion
 from statsscale._algebra.formula_text import list_terms
 from statsscale._algebra.units import Units
 from statsscale._blocks import row_blocks
-from statsscale._from_formula import caller_names, names_in
 from statsscale._reports.plots.drawing import draw_correlations
 from statsscale._reports.scalings import scaled_terms
+from statsscale._statsmodels.from_formula import caller_names, names_in, with_scale
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.tokens import sides
 from statsscale._tables import Tables
@@ -29,6 +29,8 @@ from statsscale._typing import Array, Results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_ols = with_scale(OLS.from_formula, "ols")
 
 
 def compare_scalings(formula: str, data: Any) -> "ScalingComparison":
@@ -101,7 +103,7 @@ class ScalingComparison(Tables):
 
     def __init__(self, formula: str, data: Any, names: Mapping[str, Any]) -> None:
         self._names, self._data = names_in(formula, names), _frozen(data, formula)
-        self._raw = raw = api.ols(formula, self._data, eval_env=self._names).fit()
+        self._raw = raw = _ols(formula, self._data, eval_env=self._names).fit()
         self._fits, fit = {"raw": raw}, Fit(raw)
         self._terms, engine = scaled_terms(fit), fit.designs["main"].engine
         codes = {way: [[f.code for f in t] for t in terms] for way, terms in self._terms.items()}
@@ -133,7 +135,7 @@ class ScalingComparison(Tables):
 
     def _fitted(self, way: str) -> Results:
         if way not in self._fits:
-            self._fits[way] = api.ols(self._formulas[way], self._data, eval_env=self._names).fit()
+            self._fits[way] = _ols(self._formulas[way], self._data, eval_env=self._names).fit()
         return self._fits[way]
 
     @cached_property

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import patsy
-import statsmodels
-import statsmodels.formula
 
-_PATSY_ONLY = statsmodels.__version__.startswith("0.14.")
+from statsscale._engines.choice import PATSY_ONLY
 
 # The attribute that holds a formula engine's description of the design.
-SPEC_ATTRIBUTE = "design_info" if _PATSY_ONLY else "model_spec"
+SPEC_ATTRIBUTE = "design_info" if PATSY_ONLY else "model_spec"
 
 
 # What this package keeps on a model's data, each by part. Saved files hold these names.
@@ -19,14 +17,6 @@ KEPT_SPECS = "statsscale_specs"  # descriptions of designs, which statsmodels wo
 BASES = "statsscale_bases"
 
 
-def uses_formulaic() -> bool:
-    return not _PATSY_ONLY and statsmodels.formula.options.formula_engine == "formulaic"
-
-
-def sorts_terms() -> bool:
-    return uses_formulaic() and statsmodels.formula.options.ordering == "sort"
-
-
 def eval_env(names: Mapping[str, Any]) -> Any:
     """Put `names` in the form that ``from_formula`` takes."""
-    return patsy.EvalEnvironment([names]) if _PATSY_ONLY else dict(names)
+    return patsy.EvalEnvironment([names]) if PATSY_ONLY else dict(names)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import statsscale
 import statsscale.api as smf
 from statsscale import StatsScaleError, coefficients, formula, slopes, standardized, unscale
-from statsscale._from_formula import names_in
+from statsscale._statsmodels.from_formula import names_in
 
 z = statsscale.scale
 

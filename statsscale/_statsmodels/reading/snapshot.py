@@ -9,12 +9,13 @@ from statsmodels.base.model import Model as BaseModel
 from statsmodels.base.wrapper import ResultsWrapper
 
 from statsscale._engines import in_column_order, saveable
+from statsscale._engines.choice import sorts_terms
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.attributes.rules import as_plain
 from statsscale._statsmodels.families import nearest_family
 from statsscale._statsmodels.families.unsupported import advice
-from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE, sorts_terms
+from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE
 from statsscale._typing import Model, Results
 
 

@@ -2,9 +2,9 @@
 
 import patsy
 
+from statsscale._engines.choice import uses_formulaic
 from statsscale._engines.patsy_factor import model_description
 from statsscale._errors import StatsScaleError
-from statsscale._statsmodels.versions import uses_formulaic
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._syntax.portable import without_extensions
 

@@ -1,32 +1,12 @@
-"""What the error structures share."""
+"""Reading the columns that an error structure names."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import pandas as pd
 
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._transforms.columns import as_pandas
-from statsscale._typing import Model
-
-
-class ErrorStructure(ABC):
-    """A description of the errors' covariance, which becomes one once it meets the data."""
-
-    def applied_to(self, model: Model) -> Model:
-        """Turn `model`, a GLS with no `sigma`, into one with this structure."""
-        if type(model).__name__ != "GLS":
-            raise StatsScaleError(f"{self!r} is for GLS. Pass it to statsscale.api.gls.")
-        return self._structured(model)
-
-    @abstractmethod
-    def _structured(self, model: Model) -> Model: ...
-
-    def __array__(self, *args: Any, **keywords: Any) -> NoReturn:
-        raise StatsScaleError(
-            f"statsmodels cannot read {self!r} by itself. Pass it as sigma to statsscale.api.gls."
-        )
 
 
 def named_columns(data: Any, names: Hashable | Sequence[Hashable], argument: str) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from statsscale._statsmodels.versions import uses_formulaic
+from statsscale._engines.choice import uses_formulaic
 from statsscale._syntax.tokens import nested_tokens
 from statsscale._typing import Model
 
