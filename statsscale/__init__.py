@@ -13,7 +13,9 @@ from statsscale._reports.plots.plots import plot_coefficients, plot_predictions,
 from statsscale._reports.slopes import slopes
 from statsscale._rescaling.rescaling import Rescaling
 from statsscale._search.fit_scaled import fit_scaled
+from statsscale._statsmodels.converted.loading import restore_converted as _restore_converted
 from statsscale._statsmodels.reading import saving as _saving
+from statsscale._storage import restorer as _restorer
 from statsscale._transforms.scale import scale
 from statsscale._units.standardized import standardized
 from statsscale._units.unscale import unscale
@@ -44,3 +46,4 @@ __all__ = [
 ]
 
 _saving.register()
+_restorer("converted")(_restore_converted)

@@ -3,26 +3,25 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
 from statsmodels.base.model import LikelihoodModelResults
 
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import from_working
-from statsscale._statsmodels.attributes.rules import dropped, fill, in_old_units, remake, same
+from statsscale._statsmodels.attributes.rules import in_old_units
 from statsscale._statsmodels.converted.checks import refuse_hidden_scaling, require_representable
 from statsscale._statsmodels.converted.converted import Converted, Owned
 from statsscale._statsmodels.converted.implied import ImpliedModel, ImpliedResults, reading_designs
 from statsscale._statsmodels.converted.inference import Inference
 from statsscale._statsmodels.converted.influence import Influence
 from statsscale._statsmodels.converted.predictions import FittedValues, Predictions, ScaledColumns
+from statsscale._statsmodels.converted.remaking import remake_results
 from statsscale._statsmodels.converted.removal import RemovingData, WithoutData
 from statsscale._statsmodels.converted.saving import Saved
 from statsscale._statsmodels.families import family_of
 from statsscale._statsmodels.reading import rows
 from statsscale._statsmodels.reading.fit import Fit
-from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._typing import Results
 
 
@@ -61,43 +60,8 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
     }
     change = Change(family, conversion, model, partial(rows.converted_matrix, model, conversion))
     of_model = [ImpliedModel, reading_designs("predict loglike loglikeobs")] * implied
-    results = _remake(
+    results = remake_results(
         source, change, [each for each in mixins if mixins[each]], [*of_model, Owned], [Owned]
     )
-    results._start(previous)
-    return results
-
-
-def working_fit(source: Results, conversion: Conversion) -> Results:
-    """Return `source` with its response multiplied as in `conversion`, and its own columns."""
-    if conversion.factor == 1:
-        return source
-    model, family = source.model, family_of(source.model)
-    change = Change(
-        family,
-        conversion.of_response_alone(),
-        model,
-        lambda part: getattr(model, family.matrices[part]),
-    )
-    return _remake(source, change, [*family.working_mixins], [], [])
-
-
-def _remake(source: Results, change: Change, *mixins: list[Any]) -> Results:
-    family, main = change.family, change.conversion.main
-    descriptions = f"formula {SPEC_ATTRIBUTE} {family.formula_attribute} {family.spec_attribute}"
-    own = same(descriptions)
-    if change.conversion.own_recipe is not None:
-        own = {} if main.target.engine.has_formulas else dropped(descriptions)
-    olds = source, source.model, source.model.data
-    rules = family.results_rules, family.model_rules | own, family.data_rules | own
-    results, model, data = news = [
-        remake(old, each, change, *extra)
-        for old, each, extra in zip(olds, rules, mixins, strict=True)
-    ]
-    change.old_results, change.results, change.model, model.data = source, results, model, data
-    results._change = model._change = data._change = change
-    results._cache, change.names = {}, family.converted_names(change)
-    with np.errstate(over="ignore", under="ignore"):
-        for new, old, each in reversed(list(zip(news, olds, rules, strict=True))):
-            fill(new, old, each, change)
+    results._start(previous, assemble)
     return results

@@ -19,7 +19,7 @@ from statsscale._conversion.recipe import Recipe
 from statsscale._rescaling.rescaling import Rescaling
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
-from statsscale._statsmodels.converted import build
+from statsscale._statsmodels.converted.remaking import working_fit
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.origin import Origin
 from statsscale._statsmodels.reading.snapshot import snapshot
@@ -32,13 +32,14 @@ class Converted:
     _previous: Recipe | None  # what made the results that these were converted from
     _at_first: dict[str, Any]  # copies of the values that statsmodels lets callers replace
 
-    def _start(self, previous: Recipe | None) -> None:
+    def _start(self, previous: Recipe | None, assemble: Callable[..., Results]) -> None:
+        self._assemble = assemble  # builds other converted results, as it built these
         names = ("params", "cov_params_default", "normalized_cov_params")
         self._previous, self._at_first = previous, {n: copy(vars(self).get(n)) for n in names}
 
     @cached_property
     def _working(self) -> Results:
-        return build.working_fit(self._change.old_results, self._change.conversion)
+        return working_fit(self._change.old_results, self._change.conversion)
 
     def _spare_working(self: Any) -> Results:
         """Copy the working fit, for a method of statsmodels that may leave its model changed."""
@@ -70,7 +71,7 @@ class Converted:
         """Convert what `redo` makes of the original fit, in the same way."""
         source = snapshot(self._change.old_results)
         source.use_t = self.use_t
-        return build.assemble(redo(source), self._change.conversion, self._previous)
+        return self._assemble(redo(source), self._change.conversion, self._previous)
 
     @cached_property
     def rescaling(self) -> Rescaling:
@@ -93,7 +94,7 @@ class Converted:
         step = Conversion(
             earlier.target_layout, earlier.targets, replace(conversion.recipe, prescaled=prescaled)
         )
-        source = labels(build.assemble(change.old_results, earlier, None).model)
+        source = labels(self._assemble(change.old_results, earlier, None).model)
         return Rescaling(step, source, labels(change.model), step.rows_of(conversion))
 
 

@@ -1,19 +1,13 @@
-"""Saving converted results as the original fit and a recipe, and checking the replay."""
+"""Saving converted results as the original fit and a recipe."""
 
 from types import MethodType
 from typing import Any
 
-import numpy as np
-
-from statsscale._conversion.recipe import Recipe
-from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.attributes.rules import BOOKKEEPING
-from statsscale._statsmodels.converted import build
-from statsscale._statsmodels.reading.fit import Fit
-from statsscale._storage import restorer, stored
+from statsscale._storage import stored
 from statsscale._typing import Results
 
-_BOOKKEEPING = BOOKKEEPING | {"_previous", "_at_first", "_working", "rescaling"}
+_BOOKKEEPING = BOOKKEEPING | {"_previous", "_at_first", "_assemble", "_working", "rescaling"}
 
 
 class Saved:
@@ -23,7 +17,7 @@ class Saved:
             "source": change.old_results,
             "recipe": change.conversion.own_recipe and change.conversion.recipe.to_plain(),
             "previous": self._previous and self._previous.to_plain(),
-            "table": _table(self),
+            "table": saved_table(self),
         }
         edits = [_edits(each) for each in (self, self.model, self.model.data)]
         edits[0] |= {n: vars(self).get(n) for n in self._at_first if not self._still_has(n)}
@@ -49,7 +43,7 @@ def _edits(remade: Any) -> dict[str, Any]:
     }
 
 
-def _table(results: Results) -> dict[str, Any]:
+def saved_table(results: Results) -> dict[str, Any]:
     """Give the names, coefficients and covariance as they were converted."""
     first = results._at_first
     is_own = first["cov_params_default"] is not None
@@ -58,53 +52,3 @@ def _table(results: Results) -> dict[str, Any]:
     response = change.conversion.response.design.names if change.conversion.response else []
     names = [str(name) for name in (*change.names, *response)]
     return {"names": names, "params": first["params"], "cov": cov}
-
-
-@restorer("converted")
-def _restore(state: dict[str, Any]) -> Results:
-    recipe, previous = (state[n] and Recipe.from_plain(state[n]) for n in ("recipe", "previous"))
-    fit = Fit(state["source"])
-    results = build.assemble(fit.source, fit.conversion(recipe), previous)
-    if state["table"] is None:
-        _finish_format_1(results, state["kept"])
-    elif difference := _first_difference(state["table"], _table(results)):
-        raise StatsScaleError(
-            f"These saved results do not convert as they did when they were saved: their "
-            f"{difference} differ. Load them with the releases of statsscale and statsmodels that "
-            "saved them."
-        )
-    return results
-
-
-def _first_difference(saved: dict[str, Any], replayed: dict[str, Any]) -> str | None:
-    if saved["names"] != replayed["names"]:
-        return "names"
-    spread = 0 if saved["cov"] is None else np.nan_to_num(np.sqrt(abs(np.diag(saved["cov"]))))
-    before, after = [np.ravel(each["params"], "F") for each in (saved, replayed)]
-    if not np.isclose(before, after, 1e-8, 1e-8 * spread, equal_nan=True).all():
-        return "coefficients"
-    if saved["cov"] is None:
-        return None
-    allowed = 1e-3 * np.outer(spread, spread)
-    is_same = replayed["cov"] is not None and np.allclose(
-        saved["cov"], replayed["cov"], 0, allowed, equal_nan=True
-    )
-    return None if is_same else "covariances"
-
-
-def _finish_format_1(results: Results, kept: dict[str, Any]) -> None:
-    """Format 1 has no table to check, so its cached values count only where nothing else is left.
-
-    It also carried over what the user had set on the original fit.
-    """
-    change = results._change
-    if change.old_model.exog is not None and "params" not in kept:
-        kept = {"_use_t": kept["_use_t"]} if "_use_t" in kept else {}
-    for new, old, rules in [
-        (results, change.old_results, change.family.results_rules),
-        (results.model, change.old_model, change.family.model_rules),
-    ]:
-        vars(new).update(
-            {n: vars(old)[n] for n in new._withheld if n not in rules and "design_info" not in n}
-        )
-    results.__dict__.update(kept)
