@@ -11,6 +11,7 @@ from statsscale._algebra.design import Block, Design, Term
 from statsscale._algebra.expansion import Expansion
 from statsscale._algebra.units import Substitute, Units
 from statsscale._blocks import row_blocks
+from statsscale._conversion.basis import Basis
 from statsscale._conversion.recipe import Recipe
 from statsscale._typing import Array
 
@@ -18,8 +19,8 @@ from statsscale._typing import Array
 class DesignMap:
     """Converts the coefficients of `source`, a fit's design `part`, as `recipe` says.
 
-    With no recipe, the design stays as it is. With a `basis` B, the fit was not on the columns X
-    of `source`, but on ``B[0] + X @ B[1:]``.
+    With no recipe, the design stays as it is. With a `basis`, the fit was on other columns
+    than those of `source`.
 
     Centring adds a constant to the linear predictor. Where the model `absorbs` that, or the
     recipe names columns that add up to 1, the algebra runs with an intercept put before both
@@ -31,7 +32,7 @@ class DesignMap:
         source: Design,
         part: str = "main",
         recipe: Recipe | None = None,
-        basis: Array | None = None,
+        basis: Basis | None = None,
         needs_constant: bool = False,
         absorbs: bool = False,
     ) -> None:
@@ -74,7 +75,7 @@ class DesignMap:
         """Convert each column of `values` and add `constant`; also return what is absorbed."""
         blank = np.zeros((1, values.shape[1]), dtype=values.dtype)
         if self.basis is not None:
-            values = self.basis[not self.padded :] @ values
+            values = self.basis.weights[not self.padded :] @ values
         elif self.padded:
             values = np.concatenate([blank, values])
         for step in self.steps:
@@ -103,7 +104,9 @@ class DesignMap:
 
     def in_basis(self, rows: Array, is_level: bool = True) -> Array:
         """Turn rows of the source design, or else differences of them, into fitted ones."""
-        return rows if self.basis is None else rows @ self.basis[1:] + self.basis[0] * is_level
+        if self.basis is None:
+            return rows
+        return rows @ self.basis.weights[1:] + self.basis.weights[0] * is_level
 
     @cached_property
     def _inverse(self) -> Any:

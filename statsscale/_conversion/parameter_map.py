@@ -10,6 +10,7 @@ import numpy as np
 from statsscale._algebra.design import Design
 from statsscale._algebra.target import Target
 from statsscale._algebra.units import Substitute, as_numbers
+from statsscale._conversion.basis import Basis
 from statsscale._conversion.design_map import DesignMap
 from statsscale._conversion.estimates import without_trimmed
 from statsscale._conversion.layout import Coefficients, Covariance, Layout, Thresholds
@@ -38,7 +39,7 @@ class Conversion:
         layout: Layout,
         designs: Mapping[str, Design],
         recipe: Recipe | None,
-        bases: Mapping[str, Array] | None = None,
+        bases: Mapping[str, Basis] | None = None,
     ) -> None:
         self.layout, self.designs = layout, designs
         self.own_recipe, self.recipe = recipe, recipe or Recipe()

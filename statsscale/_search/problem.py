@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from statsscale._conversion.basis import Basis
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
@@ -12,10 +13,10 @@ from statsscale._search.attempt import Attempt, attempt
 from statsscale._search.basis import orthogonal_basis
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.families import family_of
+from statsscale._statsmodels.kept import keep_bases
 from statsscale._statsmodels.reading.fit import basis_conversion
 from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._statsmodels.reading.snapshot import model_snapshot
-from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Array, Model
 
 # These describe the parameters one by one, so in other columns they would mean something else.
@@ -54,8 +55,9 @@ class Problem:
             names = family.column_names(self.model, part)
             absorbs = part == "main" and layout.absorbs_constant
             basis, columns = orthogonal_basis(matrix, names, absorbs)
-            bases[part], self.matrices[part] = (basis, self.matrices[part], True), columns
-        vars(self.model.data)[BASES] = bases
+            bases[part] = Basis(basis, self.matrices[part], is_orthogonal=True)
+            self.matrices[part] = columns
+        keep_bases(self.model, bases)
         self.conversion: Conversion = basis_conversion(self.model)
 
     def attempt(self, changes: dict[str, Any]) -> Attempt:

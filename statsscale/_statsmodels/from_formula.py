@@ -19,9 +19,10 @@ from statsscale._engines.frames import for_engine, restore_frame
 from statsscale._engines.patsy_factor import remember_levels
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.error_structure import ErrorStructure
+from statsscale._statsmodels.kept import KEPT_SPECS
 from statsscale._statsmodels.reading.recovery import build
 from statsscale._statsmodels.reading.snapshot import order_specs
-from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE, eval_env
+from statsscale._statsmodels.versions import SPEC_ATTRIBUTE, eval_env
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._transforms.columns import as_pandas
 from statsscale._transforms.scale import scale

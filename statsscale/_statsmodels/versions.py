@@ -1,4 +1,4 @@
-"""Where statsmodels 0.14 and 0.15 differ, and what is kept on their objects."""
+"""Where statsmodels 0.14 and 0.15 differ."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +9,6 @@ from statsscale._engines.choice import PATSY_ONLY
 
 # The attribute that holds a formula engine's description of the design.
 SPEC_ATTRIBUTE = "design_info" if PATSY_ONLY else "model_spec"
-
-
-# What this package keeps on a model's data, each by part. Saved files hold these names.
-KEPT_SPECS = "statsscale_specs"  # descriptions of designs, which statsmodels would lose
-# Where other columns were fitted: the map to them, the design's own, and if they are orthogonal.
-BASES = "statsscale_bases"
 
 
 def eval_env(names: Mapping[str, Any]) -> Any:

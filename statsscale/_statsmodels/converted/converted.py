@@ -20,10 +20,10 @@ from statsscale._rescaling.rescaling import Rescaling
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.converted.remaking import working_fit
+from statsscale._statsmodels.kept import bases_of
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.origin import Origin
 from statsscale._statsmodels.reading.snapshot import snapshot
-from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 
 
@@ -78,9 +78,9 @@ class Converted:
         """The map to these results' parameters from those of the results that were converted."""
         change, previous = self._change, self._previous
         conversion, labels = change.conversion, change.family.labels
-        source, bases = labels(change.old_model), vars(change.old_model.data).get(BASES, {})
+        source, bases = labels(change.old_model), bases_of(change.old_model)
         if conversion.own_recipe is None:
-            if bases["main"][2]:  # orthogonal columns, which are none of the formula's
+            if bases["main"].is_orthogonal:
                 source = [f"fitted {j}" for j in range(len(source))]
             return Rescaling(conversion, source, labels(change.model))
         if previous is None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from statsscale._errors import StatsScaleError, WithheldError
 from statsscale._statsmodels.attributes.copies import Overrides
+from statsscale._statsmodels.kept import bases_of
 from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._statsmodels.reading.snapshot import snapshot
-from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 
 
@@ -33,8 +33,8 @@ class RemovingData(Overrides):
 def _strip(source: Results) -> None:
     source.__dict__.setdefault("_cache", {})  # some results get one only when it is first used
     source.remove_data()
-    if "main" in (bases := vars(source.model.data).get(BASES, {})):
-        bases["main"] = bases["main"][0], None, bases["main"][2]
+    if "main" in (bases := bases_of(source.model)):
+        bases["main"] = bases["main"]._replace(design=None)
 
 
 def _keep_what_survives(results: Any, source: Results) -> None:

@@ -18,7 +18,8 @@ from statsscale._statsmodels.attributes.rules import (
     unless_response_changes,
     withheld,
 )
-from statsscale._statsmodels.versions import BASES, KEPT_SPECS, SPEC_ATTRIBUTE
+from statsscale._statsmodels.kept import BASES, KEPT_SPECS
+from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._syntax.tokens import sides
 from statsscale._transforms.columns import with_units
 from statsscale._typing import Array, Model

@@ -20,7 +20,7 @@ from statsscale._statsmodels.families.common_attributes import (
 )
 from statsscale._statsmodels.families.discrete import Discrete, quasi_newton_keywords
 from statsscale._statsmodels.families.family import Family, refresh_rank
-from statsscale._statsmodels.versions import BASES
+from statsscale._statsmodels.kept import bases_of
 from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Model, Results
 
@@ -135,8 +135,8 @@ class Beta(Family):
 
 
 def _precision_columns(model: Model) -> Any:
-    bases = vars(model.data).get(BASES, {})
-    return bases["precision"][1] if "precision" in bases else model.exog_precision
+    bases = bases_of(model)
+    return bases["precision"].design if "precision" in bases else model.exog_precision
 
 
 def _identify_precision(model: Model, intercept: int | None) -> Design:

@@ -12,10 +12,11 @@ from statsscale._engines import read_design, require_constants, spec_of
 from statsscale._engines.patsy_design import response_info
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.families import family_of
+from statsscale._statsmodels.kept import KEPT_SPECS
 from statsscale._statsmodels.reading.recovery import recover_spec
 from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._statsmodels.reading.snapshot import column_dtypes
-from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE
+from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._syntax.expression import SCALING_CALL
 from statsscale._typing import Model
 

@@ -13,13 +13,13 @@ from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.families import family_of, nearest_family
+from statsscale._statsmodels.kept import bases_of
 from statsscale._statsmodels.reading.constant import constant_weights
 from statsscale._statsmodels.reading.designs import read_designs
 from statsscale._statsmodels.reading.origin import origin_of
 from statsscale._statsmodels.reading.snapshot import snapshot, unwrap
-from statsscale._statsmodels.versions import BASES
 from statsscale._transforms.moments import Weights
-from statsscale._typing import Array, Model, Results
+from statsscale._typing import Model, Results
 
 
 class Fit:
@@ -102,7 +102,7 @@ class Fit:
         """Map the fitted parameters to the units of `recipe`, or with None to the formula's."""
         if recipe is None:
             return basis_conversion(self.model)
-        conversion = Conversion(self.layout, self.designs, recipe, _bases(self.model))
+        conversion = Conversion(self.layout, self.designs, recipe, bases_of(self.model))
         if conversion.response is not None:
             self.require_linear()
         return conversion
@@ -116,10 +116,6 @@ class Fit:
             )
 
 
-def _bases(model: Model) -> dict[str, Array]:
-    return {part: each[0] for part, each in vars(model.data).get(BASES, {}).items()}
-
-
 def basis_conversion(model: Model) -> Conversion:
     """Map from the columns that were fitted to the model's own, whatever those are made of."""
     family = family_of(model)
@@ -127,7 +123,7 @@ def basis_conversion(model: Model) -> Conversion:
     designs = {
         p: column_design(range(len(family.column_names(model, p))), None) for p in layout.parts
     }
-    return Conversion(layout, designs, None, _bases(model))
+    return Conversion(layout, designs, None, bases_of(model))
 
 
 def estimates_of(results: Results) -> Estimates:

@@ -10,15 +10,15 @@ from statsscale._algebra.design import Constants, Design
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.families import nearest_family
-from statsscale._statsmodels.versions import BASES
+from statsscale._statsmodels.kept import bases_of
 from statsscale._transforms.columns import as_pandas, with_units
 from statsscale._typing import Array, Indices, Model
 
 
 def fitted_matrix(model: Model, part: str) -> Array | None:
     """Return the columns of one part's design for the fitted rows, or None if they were removed."""
-    if part in (bases := vars(model.data).get(BASES, {})):
-        values = bases[part][1]
+    if part in (bases := bases_of(model)):
+        values = bases[part].design
     else:
         values = getattr(model, nearest_family(model).matrices.get(part, "endog"))
     if values is None and part in ("main", "response") and nearest_family(model).keeps_rows:

@@ -11,9 +11,11 @@ from typing import Any
 import patsy
 from statsmodels.base import data as statsmodels_data
 
+from statsscale._conversion.basis import Basis
 from statsscale._engines import saveable, uses_statsscale
+from statsscale._statsmodels.kept import BASES, KEPT_SPECS
 from statsscale._statsmodels.reading.designs import known_specs
-from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE
+from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._storage import restorer, stored
 
 
@@ -25,6 +27,8 @@ def _reduce_data(data: Any) -> Any:
         return object.__reduce_ex__(data, 2)
     hidden = getattr(attributes.get("frame"), "columns", ())
     attributes[KEPT_SPECS] = {part: saveable(spec, hidden) for part, spec in specs.items()}
+    if BASES in attributes:
+        attributes[BASES] = {part: tuple(basis) for part, basis in attributes[BASES].items()}
     if SPEC_ATTRIBUTE in attributes:
         attributes[SPEC_ATTRIBUTE] = saveable(attributes[SPEC_ATTRIBUTE], hidden)
     return stored("data", {"class": type(data).__name__, "attributes": attributes})
@@ -35,6 +39,8 @@ def _restore_data(state: dict[str, Any]) -> Any:
     data = object.__new__(getattr(statsmodels_data, state["class"]))
     renamed = dict.fromkeys(["design_info", "model_spec"], SPEC_ATTRIBUTE)  # by statsmodels 0.15
     vars(data).update({renamed.get(name, name): v for name, v in state["attributes"].items()})
+    if BASES in vars(data):
+        vars(data)[BASES] = {part: Basis(*saved) for part, saved in vars(data)[BASES].items()}
     return data
 
 

@@ -15,7 +15,8 @@ from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.attributes.rules import as_plain
 from statsscale._statsmodels.families import nearest_family
 from statsscale._statsmodels.families.unsupported import advice
-from statsscale._statsmodels.versions import KEPT_SPECS, SPEC_ATTRIBUTE
+from statsscale._statsmodels.kept import KEPT_SPECS
+from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._typing import Model, Results
 
 

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from statsscale._conversion.basis import Basis
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.converted.build import convert
+from statsscale._statsmodels.kept import keep_bases
 from statsscale._statsmodels.reading.constant import adding_up_to_one
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.rows import fitted_matrix
-from statsscale._statsmodels.versions import BASES
 from statsscale._typing import Results
 from statsscale._units.prescaled import prescaled_recipe
 from statsscale._units.sklearn.columns import Column, basis_of, output_names, trace
@@ -82,7 +83,7 @@ def _through_products(fit: Fit, named: dict[str, Column]) -> Results:
     raw = (scaled - basis[0]) @ np.linalg.inv(basis[1:])
     if not absorbs:
         basis = np.vstack([0 * basis[0], basis[1:] + np.outer(adding_up_to_one(raw), basis[0])])
-    vars(model.data)[BASES] = {"main": (basis, raw, False)}
+    keep_bases(model, {"main": Basis(basis, raw, is_orthogonal=False)})
     passed = model.data.orig_exog
     model.data.exog = raw
     model.data.orig_exog = (
