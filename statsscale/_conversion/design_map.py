@@ -1,5 +1,6 @@
 """The map of one design's coefficients: a basis, an expansion or two, and the constant."""
 
+from dataclasses import replace
 from functools import cached_property, reduce
 from operator import matmul
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Block, Design, Term
 from statsscale._algebra.expansion import Expansion
+from statsscale._algebra.forms import variable_key
+from statsscale._algebra.origins import ColumnOrigin, origins
 from statsscale._algebra.units import Substitute, Units
 from statsscale._blocks import row_blocks
 from statsscale._conversion.basis import Basis
@@ -68,6 +71,20 @@ class DesignMap:
     @property
     def is_square(self) -> bool:
         return len(self.source.names) == len(self.target.names)
+
+    @cached_property
+    def origins(self) -> list[ColumnOrigin]:
+        """What each column of the target is made of."""
+        first, last = self.steps[0].target, self.steps[-1].target
+        found = origins(first)
+        if last is not first:  # each raw column was then scaled, and an intercept may be added
+            added = origins(last)[: len(last.design.names) - len(found)]
+            for j, (origin, name) in enumerate(zip(found, first.design.names, strict=True)):
+                constants = last.units.standard.get(variable_key(name))
+                if constants and origin.unit:
+                    found[j] = replace(origin, unit=constants.at(0)[1])
+            found = added + found
+        return found[self.padded :]
 
     def apply(
         self, values: Array, constant: Any = 0, substitute: Substitute | None = None

@@ -1,17 +1,14 @@
 """`coefficients`: raw and standardized coefficients in one table."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import fields, replace
-from itertools import product
+from dataclasses import fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from statsscale._algebra import polynomial as poly
-from statsscale._algebra.forms import variable_key
-from statsscale._algebra.target import Target, grouping
-from statsscale._conversion.design_map import DesignMap
+from statsscale._algebra.origins import ColumnOrigin
 from statsscale._conversion.estimates import critical_value, table
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
@@ -116,8 +113,7 @@ def report(
     left_rows, right_rows = (
         np.pad(s, [(0, 1), (0, 0)], constant_values=np.nan) for s in (left, right)
     )
-    _, raw_at, standard_at, _, _, per = map(list, zip(*rows, strict=True))
-    values = np.column_stack([left_rows[raw_at], right_rows[standard_at], per])
+    values = np.array([[*left_rows[r.raw], *right_rows[r.standard], r.per] for r in rows])
     index = pd.Index([row.label for row in rows])
     index.names = getattr(labels, "names", index.names)
     frame = pd.DataFrame(
@@ -158,85 +154,26 @@ def _rows(raw: Conversion, standard: Conversion, labels: Any) -> Iterator[_Row]:
     """Pair the parameters of the two sides. Those that only `standard` has end their segment."""
     for (segment, left), (_, right) in zip(raw.target_layout, standard.target_layout, strict=True):
         if not isinstance(segment, Coefficients):
-            yield from (
-                _Row(labels[left.start + i], left.start + i, right.start + i)
-                for i in range(segment.size)
-            )
+            for i in range(segment.size):
+                yield _Row(labels[left.start + i], left.start + i, right.start + i)
             continue
-        part, design = segment.part, raw.maps[segment.part].target
-        places = {name: j for j, name in enumerate(_raw_names(standard.maps[part], raw.maps[part]))}
-        per = _per(standard.maps[part])
-        for i, name in enumerate(design.names):
-            at, is_intercept = places.pop(name, None), i == design.intercept_column
-            standard_at, unit = (-1, np.nan) if at is None else (right.start + at, per[at])
-            yield _Row(
-                labels[left.start + i], left.start + i, standard_at, part, is_intercept, unit
-            )
-        for name, at in places.items():
-            first, label = labels[left.start], segment.prefix + name
-            is_intercept = at == standard.maps[part].target.intercept_column
-            nested = (first[0], label) if isinstance(first, tuple) else label
-            yield _Row(nested, -1, right.start + at, part, is_intercept)
+        origins = standard.maps[segment.part].origins
+        per, unpaired = _per(origins), defaultdict(list)
+        for j, origin in enumerate(origins):
+            unpaired[origin].append(j)
+        for i, origin in enumerate(raw.maps[segment.part].origins, left.start):
+            row = _Row(labels[i], i, -1, segment.part, is_intercept=not origin.inputs)
+            if unpaired[origin]:
+                j = unpaired[origin].pop(0)
+                row = row._replace(standard=right.start + j, per=per[j])
+            yield row
+        for j in sorted(j for places in unpaired.values() for j in places):
+            first, name = labels[left.start], segment.prefix + origins[j].name
+            label = (first[0], name) if isinstance(first, tuple) else name
+            yield _Row(label, -1, right.start + j, segment.part, not origins[j].inputs)
 
 
-def _raw_names(standard: DesignMap, raw: DesignMap) -> list[str]:
-    """Name each standardized column as it would be without its `scale`."""
-    design = standard.target
-    if len(standard.steps) > 1:  # each raw column was scaled
-        intercept = raw.target.engine.intercept
-        return [t.factors[0].variables[0] if t.factors else intercept for t in design.terms]
-    opened = Target(design, replace(standard.steps[0].target.units, prescaled={}, standard={}))
-    # One polynomial may be spelt in two ways, as I(x * x) and I(x ** 2) are.
-    spelt = {repr(p): factor for factor, p in raw.steps[0].target.polynomials.items()}
-    as_raw = {
-        f: spelt.get(repr(p), f)
-        for f, p in opened.polynomials.items()
-        if f not in raw.target.factors
-    }
-    names = []
-    for block in design.blocks:
-        pieces = []
-        for factor, labels in zip(block.factors, block.labels, strict=True):
-            new = [as_raw.get(f, f) for f in opened.rewritten[factor] or (factor,)]
-            is_flag = factor.levels is None and new[0].levels is not None
-            labels = ["[T.True]"] if is_flag else labels if factor.levels else new[0].labels
-            pieces.append([":".join(each.name for each in new) + label for label in labels])
-        names += [
-            ":".join(each[::-1]) or design.engine.intercept for each in product(*pieces[::-1])
-        ]
-    return names
-
-
-def _per(standard: DesignMap) -> Array:
+def _per(origins: list[ColumnOrigin]) -> list[float]:
     """Give the scale of each column's input, if that input enters no product or power."""
-    raw = standard.steps[0].target
-    last, by_column = standard.steps[-1].target, len(standard.steps) > 1
-    per = np.full(len(last.design.names), np.nan)
-
-    def inputs(factor: Any) -> set[Any]:
-        columns = raw.polynomials.get(factor)
-        return (
-            {grouping(factor)} if columns is None else {s for p in columns for m in p for s, _ in m}
-        )
-
-    def is_simple(block: Any) -> bool:
-        columns = [p for f in block.factors for p in raw.polynomials.get(f, [])]
-        return len(block.factors) == 1 and all(poly.degree(m) <= 1 for p in columns for m in p)
-
-    entangled = set().union(
-        *(inputs(f) for b in raw.design.blocks if not is_simple(b) for f in b.factors)
-    )
-    for block, columns in raw.design.columns.items():
-        if not is_simple(block) or inputs(block.factors[0]) & entangled:
-            continue
-        for j, column in enumerate(columns):
-            name = raw.design.names[column]
-            if by_column:
-                key, j = variable_key(name), 0
-                column = column + len(last.design.names) - len(raw.design.names)
-            elif block.codings:
-                key = ""
-            else:
-                (key, j), _ = poly.leading(raw.polynomials[block.factors[0]][j])[0]
-            per[column] = last.units.standard[key].at(j)[1] if key in last.units.standard else 1.0
-    return per[standard.padded :]
+    entangled = {name for each in origins if each.unit is None for name in each.inputs}
+    return [each.unit if each.unit and not each.inputs & entangled else np.nan for each in origins]
