@@ -6,7 +6,7 @@ import pandas as pd
 from statsscale._errors import StatsScaleError
 from statsscale._search.basis import orthogonal_basis
 from statsscale._statsmodels.families import nearest_family
-from statsscale._statsmodels.families.least_squares import error_variance
+from statsscale._statsmodels.families.least_squares import LeastSquares, error_variance
 from statsscale._statsmodels.reading.origin import origin_of
 from statsscale._statsmodels.reading.snapshot import snapshot, unwrap
 from statsscale._typing import Results
@@ -46,7 +46,8 @@ def ols_covariance(results: Results) -> pd.DataFrame:
         raise StatsScaleError(
             "This fit's data were removed. Use ols_covariance before remove_data()."
         )
-    if (sigma := nearest_family(model).error_covariance(model)) is None:
+    family = nearest_family(model)
+    if not isinstance(family, LeastSquares) or (sigma := family.error_covariance(model)) is None:
         raise StatsScaleError(
             f"ols_covariance needs a known error covariance, which a {type(model).__name__} fit "
             "does not hold. Fit with gls or wls; for autocorrelation, pass sigma=ar1()."

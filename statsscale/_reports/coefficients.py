@@ -15,7 +15,7 @@ from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError, require_choice, require_known
 from statsscale._reports import jackknife
 from statsscale._statsmodels.converted.build import convert
-from statsscale._statsmodels.families.family import link_name
+from statsscale._statsmodels.families.wording import link_name
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.snapshot import unwrap
 from statsscale._typing import Array, Results
@@ -106,7 +106,7 @@ def report(
         beta_se, df = jackknife.standard_errors(fit, standard, learnt, beta_se)
     margin = critical_value(level, df) * beta_se
 
-    rows = list(_rows(raw, standard, labels))[: -fit.family.unreported(fit.model) or None]
+    rows = list(_rows(raw, standard, labels))[: -fit.family.wording.unreported(fit.model) or None]
     left = table(b, se, fit.estimates.df, level)
     right = np.column_stack([beta, beta_se, beta - margin, beta + margin])
     # A row of NaN at the end of each side is what the place -1 finds.

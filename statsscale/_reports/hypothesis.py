@@ -13,6 +13,7 @@ from statsscale._conversion.estimates import without_trimmed
 from statsscale._errors import StatsScaleError
 from statsscale._reports.restricted import combination, fit_restricted
 from statsscale._statsmodels.families import nearest_family
+from statsscale._statsmodels.families.least_squares import LeastSquares
 from statsscale._statsmodels.reading.constraints import (
     flat_names,
     linear_constraints,
@@ -121,10 +122,12 @@ class HypothesisTest(Tables):
     def reduced(self) -> Results | None:
         """The restricted model, fitted; None unless it is least squares with a coefficient left."""
         model, origin = self._results.model, self._origin
-        if nearest_family(model).with_same_errors(model) is None:
+        if not isinstance(family := nearest_family(model), LeastSquares):
             return None
         if not (origin and (origin.conversion.implied or self._results.condition_number > 1e8)):
-            return fit_restricted(model, self._readable, model.endog_names, model.exog_names)
+            return fit_restricted(
+                family, model, self._readable, model.endog_names, model.exog_names
+            )
         # The raw columns would give another model, or none in floating point.
         conversion, working = origin.conversion, origin.working().model
         units = np.append(np.ones(self._rows[0].shape[1] - 1), conversion.factor)
@@ -133,7 +136,7 @@ class HypothesisTest(Tables):
         names = working.exog_names
         if conversion.main.basis is not None:
             names = [f"fitted {j}" for j in range(len(names))]
-        return fit_restricted(working, constraints, response, names)
+        return fit_restricted(family, working, constraints, response, names)
 
     def _tables(self) -> dict[str, pd.DataFrame | None]:
         test = {"F": self.fvalue, "df_num": self.df_num, "df_denom": self.df_denom}

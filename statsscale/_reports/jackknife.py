@@ -21,7 +21,7 @@ from statsscale._algebra.units import Scaling, Substitute
 from statsscale._blocks import block_length
 from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
-from statsscale._statsmodels.families.family import Equations
+from statsscale._statsmodels.families.influence import Equations
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array
@@ -34,9 +34,11 @@ def obstacle(fit: Fit, learnt: Sequence[Learnt]) -> str | None:
     """Say why the jackknife does not apply, if it does not."""
     if any(each.options.uses_quantiles for each in learnt):
         return "it is inconsistent for a median, MAD or IQR"
-    if cause := fit.family.jackknife_obstacle(fit.source):
+    if cause := fit.family.influence.obstacle(fit.source):
         return cause
-    if (clusters := fit.family.clusters(fit.source)) is None:
+    if fit.estimates.cov is None:
+        return "the fit is penalised or constrained"
+    if (clusters := fit.family.influence.clusters(fit.source)) is None:
         return None
     if np.ndim(clusters := np.squeeze(np.asarray(clusters))) > 1:
         return "the fit has two-way clusters"
@@ -54,8 +56,12 @@ def standard_errors(
     learnt = [each for each in learnt if each.seen is not None]
     family, params = fit.family, fit.estimates.values[:, None]
     is_joint = any(each.input.part == "response" for each in learnt)
-    equations = family.equations(fit.source) if is_joint or family.is_sandwich(fit.source) else None
-    weights, clusters = fit.weights, family.clusters(fit.source)
+    equations = (
+        family.influence.equations(fit.source)
+        if is_joint or family.influence.is_sandwich(fit.source)
+        else None
+    )
+    weights, clusters = fit.weights, family.influence.clusters(fit.source)
     beta = conversion.apply(params, 1)
 
     count, sums = 0.0, np.zeros((4, len(beta)))

@@ -8,7 +8,7 @@ from statsmodels.regression.linear_model import OLS
 
 from statsscale._algebra.elimination import Reduced
 from statsscale._errors import StatsScaleError
-from statsscale._statsmodels.families import nearest_family
+from statsscale._statsmodels.families.least_squares import LeastSquares
 from statsscale._typing import Model, Results
 
 
@@ -24,7 +24,7 @@ def combination(weights: Iterable[float], names: Iterable[object]) -> str:
 
 
 def fit_restricted(
-    model: Model, constraints: Reduced, response: str, names: list
+    family: LeastSquares, model: Model, constraints: Reduced, response: str, names: list
 ) -> Results | None:
     """Substitute each constraint for its pivot's coefficient, and fit with the same errors."""
     matrix, values, pivots, _ = constraints
@@ -42,5 +42,4 @@ def fit_restricted(
         pd.Series(model.endog - model.exog[:, pivots] @ values, rows, name=response),
         pd.DataFrame(model.exog @ basis, rows, columns),
     )
-    with_errors = nearest_family(model).with_same_errors(model)
-    return with_errors and with_errors(plain).fit()
+    return family.with_same_errors(model)(plain).fit()

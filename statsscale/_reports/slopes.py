@@ -155,7 +155,7 @@ class Slope:
 def predictor_for(fit: Fit, variable: str, whole: bool) -> Predictor:
     """Check that a question about `variable` has an answer; `whole` takes in all the terms."""
     fit.estimates.covariance("for an interval")
-    if variable in fit.family.unconverted_variables(fit.model):
+    if variable in fit.family.wording.smoothed(fit.model):
         raise refusal(f"the smooth term in {variable}", "it is no part of the formula")
     require_known(
         [variable], (n for f in fit.designs["main"].factors for n in f.variables), "variable"
@@ -165,7 +165,7 @@ def predictor_for(fit: Fit, variable: str, whole: bool) -> Predictor:
 
 def by_outcome(fit: Fit, tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Stack a table for each outcome, with a first column that names it if there are several."""
-    if (outcomes := fit.family.outcomes(fit.model)) is None:
+    if (outcomes := fit.family.wording.outcomes(fit.model)) is None:
         return tables[0]
     stacked = pd.concat(tables, ignore_index=True)
     name = f"{outcomes.name} (outcome)" if outcomes.name in stacked else outcomes.name or "outcome"

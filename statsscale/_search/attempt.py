@@ -13,7 +13,8 @@ from statsmodels.tools.sm_exceptions import (
     PerfectSeparationError,
 )
 
-from statsscale._statsmodels.families.family import Family, link_name
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.wording import link_name
 from statsscale._statsmodels.reading.snapshot import unwrap
 from statsscale._typing import Array, Model, Results
 

@@ -134,7 +134,7 @@ def plot_predictions(
     x, is_discrete = _axis(points, variable, given)
 
     columns = predictor.columns(points.grid({variable: x}, lines))
-    has_level = fit.family.has_level()
+    has_level = fit.family.wording.has_level
     if not has_level:
         typical = {name: [points.typical(name)] for name in points.variables}
         columns -= predictor.columns(points.grid(typical))
@@ -143,9 +143,9 @@ def plot_predictions(
     what = f"Linear predictor ({_predictor_name(predictor).removeprefix('linear predictor of ')})"
     if not has_level:
         what += ", relative to the means and reference levels"
-    elif (link := fit.family.mean_link(fit.model)) is not None:
+    elif fit.family.wording.predicts_mean:
         with np.errstate(all="ignore"):
-            values = link.inverse(values)
+            values = fit.family.link(fit.model).inverse(values)
         values[..., 1:] = np.sort(values[..., 1:])
         what = f"Predicted {_response_name(predictor)}"
     ax, _ = draw_lines(ax, x, _for_each_outcome(fit, lines), values, is_discrete)
@@ -225,4 +225,6 @@ def _response_name(predictor: Predictor) -> Any:
 
 def _predictor_name(predictor: Predictor) -> str:
     fit = predictor.fit
-    return fit.family.predictor_name(fit.model).format(_response_name(predictor))
+    return fit.family.wording.predictor_name(fit.family.link(fit.model)).format(
+        _response_name(predictor)
+    )

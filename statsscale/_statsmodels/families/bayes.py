@@ -15,6 +15,8 @@ from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.rules import later, now, same, withheld
 from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.influence import Influence
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
 
@@ -32,6 +34,8 @@ def _fixed_spread(c: Change, old: Array) -> Array:
 class BayesMixed(Family):
     models = "BinomialBayesMixedGLM PoissonBayesMixedGLM"
     names_all_parameters = False
+    influence = Influence(obstacle=lambda results: "its priors penalise the fit")
+    wording = Wording(unreported=lambda model: int(model.k_vc))
     results_rules = (
         {name: Family.results_rules[name] for name in ("model", "params")}
         | same("vcp_mean vcp_sd vc_mean vc_sd")
@@ -59,9 +63,6 @@ class BayesMixed(Family):
     def layout(self, model: Model) -> Layout:
         return Layout([Coefficients(model.k_fep), Unitless(int(model.k_vcp + model.k_vc))])
 
-    def unreported(self, model: Model) -> int:
-        return int(model.k_vc)
-
     def unconverted_columns(self, model: Model) -> dict[str, Sequence[str]]:
         return {"the random effects": model.vc_names or ()}
 
@@ -70,9 +71,6 @@ class BayesMixed(Family):
 
     def covariance(self, results: Results) -> Array | None:
         return _square(results._cov_params)
-
-    def jackknife_obstacle(self, results: Results) -> str | None:
-        return "its priors penalise the fit"
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         raise StatsScaleError(

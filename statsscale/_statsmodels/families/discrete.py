@@ -15,7 +15,9 @@ from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.rules import now, same
 from statsscale._statsmodels.families.common_attributes import plus_gained
-from statsscale._statsmodels.families.family import Equations, Family, refresh_rank
+from statsscale._statsmodels.families.family import Family, refresh_rank
+from statsscale._statsmodels.families.influence import Equations, Influence
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
 
@@ -36,6 +38,7 @@ def _trimmed(c: Change, old: Any) -> Array:
 
 
 class Discrete(Family):
+    main_link = links.Log()
     results_rules = (
         Family.results_rules
         | now("trimmed", _trimmed)
@@ -46,9 +49,6 @@ class Discrete(Family):
         f"{Family.from_working} resid resid_dev resid_generalized resid_misclassified "
         "resid_pearson resid_response"
     )
-
-    def link(self, model: Model, part: str = "main") -> Any:
-        return links.Log()
 
     def refresh(self, model: Model) -> None:
         refresh_rank(model)
@@ -70,13 +70,11 @@ class Discrete(Family):
 
 class Binary(Discrete):
     models = "Logit Probit"
+    influence = Influence(_by_factor)
     results_rules = Discrete.results_rules | same("_separation_etext")
 
     def link(self, model: Model, part: str = "main") -> Any:
         return model.link
-
-    def equations(self, results: Results) -> Equations:
-        return _by_factor(results)
 
 
 class _Counts(Discrete):
@@ -97,9 +95,7 @@ class _Counts(Discrete):
 
 class Poisson(_Counts):
     models = "Poisson"
-
-    def equations(self, results: Results) -> Equations:
-        return _by_factor(results)
+    influence = Influence(_by_factor)
 
 
 class Dispersed(_Counts):
@@ -124,6 +120,12 @@ class Multinomial(Discrete):
     """`params` has a column of coefficients for each outcome but the first."""
 
     models = "MNLogit"
+    main_link = links.Logit()
+    wording = Wording(
+        "log-odds against the first level of {}",
+        predicts_mean=False,
+        outcomes=lambda model: model.data.cov_names.get_level_values(0).unique(),
+    )
     names_all_parameters = False
     results_rules = Discrete.results_rules | same("J") | now("K", plus_gained)
     model_rules = Discrete.model_rules | same("J _ynames_map wendog") | now("K", plus_gained)
@@ -134,18 +136,6 @@ class Multinomial(Discrete):
 
     def layout(self, model: Model) -> Layout:
         return Layout([Coefficients(model.K)] * (model.J - 1))
-
-    def outcomes(self, model: Model) -> Any:
-        return model.data.cov_names.get_level_values(0).unique()
-
-    def link(self, model: Model, part: str = "main") -> Any:
-        return links.Logit()
-
-    def mean_link(self, model: Model) -> Any:
-        return None
-
-    def predictor_name(self, model: Model) -> str:
-        return "log-odds against the first level of {}"
 
     def refresh(self, model: Model) -> None:
         model.df_model = float((model.K - 1) * (model.J - 1))

@@ -1,7 +1,7 @@
-"""What the rest of the package asks of a model family. The defaults suit a plain likelihood."""
+"""A model family, and what reading and converting a fit ask of it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from statsmodels.base.model import LikelihoodModelResults
@@ -10,35 +10,11 @@ from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.families import common_attributes
+from statsscale._statsmodels.families.influence import Influence
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
-
-
-class Equations(NamedTuple):
-    """The equations that the leading parameters solve, as sums over the rows.
-
-    `at` gives three arrays for some rows: left, right and residuals. The equations are
-    ``left.T @ residuals = 0``, and `inverse` inverts their slope, ``left.T @ right``. Where right
-    is None, each row's share of that slope is taken to be negligible.
-    """
-
-    inverse: Array
-    at: Callable[[Any], tuple[Array, Array | None, Array]]
-
-    @classmethod
-    def of(cls, left: Array, right: Array, residuals: Array) -> "Equations":
-        inverse = np.linalg.pinv(left.T @ right)
-        return cls(inverse, lambda rows: (left[rows], right[rows], residuals[rows]))
-
-    @classmethod
-    def of_scores(cls, inverse: Array, scores: Array) -> "Equations":
-        ones = np.broadcast_to(1.0, len(scores))
-        return cls(inverse, lambda rows: (scores[rows], None, ones[rows]))
-
-    def step(self) -> Array:
-        left, _, residuals = self.at(slice(None))
-        return self.inverse @ (residuals @ left)
 
 
 class Family:
@@ -50,6 +26,8 @@ class Family:
         The names of the model classes.
     matrices
         The attribute of the model that holds each part's design matrix.
+    main_link
+        The link of the main design, where the model holds none.
     scale_power, cov_power
         The power of the response's unit in `results.scale`, and in what
         `normalized_cov_params` leaves out of the covariance.
@@ -68,11 +46,14 @@ class Family:
         Whether a fit that fails is tried again from the intercept-only fit.
     mixins, working_mixins
         Classes of `Overrides` for converted results, and for the working fit.
+    influence, wording
+        What the jackknife asks of the family, and what the reports do.
     """
 
     models = ""
     matrices: Mapping[str, str] = {"main": "exog"}
     formula_attribute, spec_attribute = "formula", SPEC_ATTRIBUTE
+    main_link: Any = None
     absorbs_constant, keeps_rows = False, True
     names_all_parameters = retries_from_null = True
     scale_power = cov_power = 2
@@ -84,6 +65,8 @@ class Family:
     reads_design = "get_margeff get_distribution"
     mixins: tuple[type, ...] = ()
     working_mixins: tuple[type, ...] = ()
+
+    influence, wording = Influence(), Wording()
 
     # Reading a fit
 
@@ -108,13 +91,6 @@ class Family:
         segment, at = self.layout(model).coefficients(part)[0]
         names = self.names(model)[at]
         return [name.removeprefix(segment.prefix) for name in names] if segment.prefix else names
-
-    def unreported(self, model: Model) -> int:
-        """Count the last parameters that tables leave out."""
-        return 0
-
-    def outcomes(self, model: Model) -> Any:
-        """Where the main design has several sets of coefficients, give a named index of them."""
 
     def as_passed(self, model: Model, part: str) -> Any:
         """Return a part's matrix as the user passed it, with any labels or design info."""
@@ -160,20 +136,8 @@ class Family:
         return None
 
     def link(self, model: Model, part: str = "main") -> Any:
-        """Give the statsmodels link that the coefficients of `part` act through, if any."""
-
-    def mean_link(self, model: Model) -> Any:
-        """Give the link from the predicted response to the main linear predictor, if one exists."""
-        return self.link(model)
-
-    def predictor_name(self, model: Model) -> str:
-        """Say what the main linear predictor measures, with {} for the response's name."""
-        known = {"identity": "{}", "logit": "log-odds of {}", "log": "log of mean {}"}
-        return known.get(link_name(self.link(model)), "linear predictor of {}")
-
-    def has_level(self) -> bool:
-        """Tell whether the main design gives the linear predictor itself, or only differences."""
-        return not self.absorbs_constant
+        """Return the statsmodels link that the coefficients of `part` act through, or None."""
+        return self.main_link if part == "main" else None
 
     def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
         """Tell whether `predict` with these arguments includes the constant that is absorbed."""
@@ -185,11 +149,7 @@ class Family:
         """Complete what `get_prediction` gave for converted `results`."""
         return prediction
 
-    def unconverted_variables(self, model: Model) -> Sequence[str]:
-        """Name the variables that enter the linear predictor other than by its design."""
-        return ()
-
-    # Inference
+    # The covariance
 
     def covariance(self, results: Results) -> Array | None:
         if not isinstance(results, LikelihoodModelResults):
@@ -202,33 +162,6 @@ class Family:
         """Give the covariance that holds if the model is right, whatever the fit reports."""
         normalized = vars(results).get("normalized_cov_params")
         return None if normalized is None else normalized * results.scale
-
-    def is_sandwich(self, results: Results) -> bool:
-        return _cov_type(results) not in ("nonrobust", "fixed scale", "fixed_scale")
-
-    def clusters(self, results: Results) -> Any:
-        """Give each row's cluster, or None if the rows are independent."""
-        return results.cov_kwds["groups"] if _cov_type(results).startswith("cluster") else None
-
-    def jackknife_obstacle(self, results: Results) -> str | None:
-        """Say why leaving out rows or clusters says nothing about this fit, if that is so."""
-        marks = vars(results).keys() & {"regularized", "trimmed", "constraints"}
-        if marks or self.covariance(results) is None:
-            return "the fit is penalised or constrained"
-        if _cov_type(results).startswith(("hac", "nw")):
-            return "its rows are serially dependent"
-        return None
-
-    def equations(self, results: Results) -> Equations:
-        scores = results.model.score_obs(results.params.ravel("F"))
-        return Equations.of_scores(results.normalized_cov_params, scores)
-
-    def error_covariance(self, model: Model) -> Any:
-        """Give the errors' covariance up to a factor, as a matrix or a diagonal, if it is known."""
-
-    def with_same_errors(self, model: Model) -> Callable[[Model], Model] | None:
-        """For least squares, return what gives a new OLS model the error structure of `model`."""
-        return None
 
     # Naming converted results
 
@@ -294,16 +227,7 @@ class Family:
         return "separation: some combination of the columns predicts some outcomes perfectly"
 
 
-def _cov_type(results: Results) -> str:
-    return str(getattr(results, "cov_type", "nonrobust")).lower()
-
-
 def refresh_rank(model: Model) -> None:
     """Count every column, as statsmodels may have taken raw ones for collinear."""
     gained = model.exog.shape[1] - 1 - model.df_model
     model.df_model, model.df_resid = model.df_model + gained, model.df_resid - gained
-
-
-def link_name(link: Any) -> str:
-    """Name a link by its own class, since statsmodels derives probit and others from logit."""
-    return type(link).__name__.lower()

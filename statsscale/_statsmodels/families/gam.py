@@ -1,6 +1,6 @@
 """GLMGam. Its linear terms convert; its spline block and their penalty stay as they are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from statsscale._statsmodels.families.common_attributes import (
     plus_gained,
 )
 from statsscale._statsmodels.families.glm import GLM
+from statsscale._statsmodels.families.influence import Influence
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
-from statsscale._typing import Array, Model, Results
+from statsscale._typing import Array, Model
 
 
 def _penalty(c: Change, old: Any) -> Any:
@@ -39,6 +41,8 @@ class _ConvertedGam(Overrides):
 class Additive(GLM):
     models = "GLMGam"
     keeps_rows = False
+    influence = Influence(obstacle=lambda results: "the fit is penalised")
+    wording = Wording(has_level=False, smoothed=lambda model: list(model.smoother.variable_names))
     matrices: Mapping[str, str] = {"main": "exog_linear"}
     formula_attribute, spec_attribute = "formula_linear", f"{SPEC_ATTRIBUTE}_linear"
     model_rules = (
@@ -73,15 +77,6 @@ class Additive(GLM):
 
     def response_obstacle(self, model: Model) -> str | None:
         return "the spline block of a GLMGam stays as it is"
-
-    def has_level(self) -> bool:
-        return False
-
-    def unconverted_variables(self, model: Model) -> Sequence[str]:
-        return list(model.smoother.variable_names)
-
-    def jackknife_obstacle(self, results: Results) -> str | None:
-        return "the fit is penalised"
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         raise StatsScaleError(

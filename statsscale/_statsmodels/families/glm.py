@@ -19,7 +19,9 @@ from statsscale._statsmodels.attributes.rules import (
     withheld,
 )
 from statsscale._statsmodels.families.common_attributes import converted_cov, converted_scale
-from statsscale._statsmodels.families.family import Equations, Family, link_name, refresh_rank
+from statsscale._statsmodels.families.family import Family, refresh_rank
+from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
+from statsscale._statsmodels.families.wording import link_name
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 
@@ -29,8 +31,20 @@ def _fixed_scale(c: Change, old: Any) -> Any:
     return old if isinstance(old, str) else float(converted_scale(c, old))
 
 
+def _glm_equations(results: Results) -> Equations:
+    model, mu = results.model, results.mu
+    weights = model.iweights * model.n_trials * model.family.weights(mu)
+    residuals = model.family.link.deriv(mu) * (model.endog - mu)
+
+    def at(rows: Any) -> tuple[Array, Array, Array]:
+        return model.exog[rows] * weights[rows, None], model.exog[rows], residuals[rows]
+
+    return Equations(results.normalized_cov_params, at)
+
+
 class GLM(Family):
     models = "GLM"
+    influence = Influence(_glm_equations)
     results_rules = (
         Family.results_rules
         | same("family _data_attr_model _freq_weights _iweights _n_trials _var_weights")
@@ -65,16 +79,6 @@ class GLM(Family):
 
     def link(self, model: Model, part: str = "main") -> Any:
         return model.family.link
-
-    def equations(self, results: Results) -> Equations:
-        model, mu = results.model, results.mu
-        weights = model.iweights * model.n_trials * model.family.weights(mu)
-        residuals = model.family.link.deriv(mu) * (model.endog - mu)
-
-        def at(rows: Any) -> tuple[Array, Array, Array]:
-            return model.exog[rows] * weights[rows, None], model.exog[rows], residuals[rows]
-
-        return Equations(results.normalized_cov_params, at)
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"maxiter": 1000, **given}
@@ -125,8 +129,26 @@ class _ConvertedGEE(Overrides):
         return self._working.qic(*args, **keywords)
 
 
+def _gee_equations(results: Results) -> Equations:
+    model = results.model
+    linear = model.exog @ results.params + model._offset_exposure
+    mu, slopes = model.family.link.inverse(linear), model.mean_deriv(model.exog, linear)
+    spread, left = np.sqrt(model.family.variance(mu)), np.empty_like(slopes)
+    for i, label in enumerate(model.group_labels):
+        at = model.group_indices[label]
+        [left[at]] = model.cov_struct.covariance_matrix_solve(mu[at], i, spread[at], [slopes[at]])
+    weights = np.ones(len(mu)) if model.weights is None else model.weights
+    return Equations.of(left, slopes * weights[:, None], (model.endog - mu) * weights)
+
+
 class GEE(GLM):
     models = "GEE"
+    influence = Influence(
+        _gee_equations,
+        model_groups,
+        is_sandwich=lambda results: results.cov_type != "naive",
+        obstacle=lambda results: None if "cov_naive" in vars(results) else "the fit is penalised",
+    )
     retries_from_null = False  # it starts from a GLM
     results_rules = (
         GLM.results_rules
@@ -174,28 +196,6 @@ class GEE(GLM):
     def model_covariance(self, results: Results) -> Array | None:
         return vars(results).get("cov_naive")
 
-    def is_sandwich(self, results: Results) -> bool:
-        return bool(results.cov_type != "naive")
-
-    def clusters(self, results: Results) -> Any:
-        return results.model.groups
-
-    def jackknife_obstacle(self, results: Results) -> str | None:
-        return None if "cov_naive" in vars(results) else "the fit is penalised"
-
-    def equations(self, results: Results) -> Equations:
-        model = results.model
-        linear = model.exog @ results.params + model._offset_exposure
-        mu, slopes = model.family.link.inverse(linear), model.mean_deriv(model.exog, linear)
-        spread, left = np.sqrt(model.family.variance(mu)), np.empty_like(slopes)
-        for i, label in enumerate(model.group_labels):
-            at = model.group_indices[label]
-            [left[at]] = model.cov_struct.covariance_matrix_solve(
-                mu[at], i, spread[at], [slopes[at]]
-            )
-        weights = np.ones(len(mu)) if model.weights is None else model.weights
-        return Equations.of(left, slopes * weights[:, None], (model.endog - mu) * weights)
-
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         """`ctol` bounds the score, which for a linear model is in the response's units."""
         unit = np.std(model.endog) if self.is_linear(model) else 1
@@ -208,7 +208,7 @@ class GEE(GLM):
         return -float(results.score_norm)
 
     def newton_step(self, results: Results) -> Array | None:
-        return self.equations(results).step()
+        return _gee_equations(results).step()
 
     def failure_cause(self, model: Model) -> str:
         return f"{super().failure_cause(model)}, or a working correlation that is not valid"

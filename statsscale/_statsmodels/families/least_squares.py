@@ -19,7 +19,8 @@ from statsscale._statsmodels.attributes.copies import (
     plain_class,
 )
 from statsscale._statsmodels.attributes.rules import design, dropped, later, now, same
-from statsscale._statsmodels.families.family import Equations, Family
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.influence import Equations, Influence, usual_obstacle
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 
@@ -110,8 +111,20 @@ def _singular_values(c: Change, old: Array) -> Array:
     return values
 
 
-class LeastSquares(Family):
-    models = "OLS WLS"
+def _equations(results: Results) -> Equations:
+    model = results.model
+
+    def at(rows: Any) -> tuple[Array, Array, Array]:
+        x = model.wexog[rows]
+        return x, x, model.wendog[rows] - x @ results.params
+
+    return Equations(model.normalized_cov_params, at)
+
+
+class Linear(Family):
+    """What least squares shares with the robust and quantile regressions."""
+
+    main_link = links.Identity()
     retries_from_null = False
     results_rules = (
         Family.results_rules
@@ -147,9 +160,6 @@ class LeastSquares(Family):
     def is_linear(self, model: Model) -> bool:
         return True
 
-    def link(self, model: Model, part: str = "main") -> Any:
-        return links.Identity()
-
     def covariance(self, results: Results) -> Array | None:
         if isinstance(results, RegressionResults):
             error_variance(results)
@@ -159,22 +169,6 @@ class LeastSquares(Family):
         if "scale" not in results._cache and results.model.endog is None:
             return None
         return super().model_covariance(results)
-
-    def equations(self, results: Results) -> Equations:
-        model = results.model
-
-        def at(rows: Any) -> tuple[Array, Array, Array]:
-            x = model.wexog[rows]
-            return x, x, model.wendog[rows] - x @ results.params
-
-        return Equations(model.normalized_cov_params, at)
-
-    def error_covariance(self, model: Model) -> Any:
-        with np.errstate(divide="ignore"):
-            return 1 / model.weights
-
-    def with_same_errors(self, model: Model) -> Callable[[Model], Model] | None:
-        return partial(_with_errors_of, model, plain_class(model))
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         return dict(given)
@@ -192,6 +186,20 @@ class LeastSquares(Family):
         return None
 
 
+class LeastSquares(Linear):
+    models = "OLS WLS"
+    influence = Influence(_equations)
+
+    def error_covariance(self, model: Model) -> Any:
+        """Return the errors' covariance up to a factor: a matrix, a diagonal, or None."""
+        with np.errstate(divide="ignore"):
+            return 1 / model.weights
+
+    def with_same_errors(self, model: Model) -> Callable[[Model], Model]:
+        """Return a function that gives a new OLS model the error structure of `model`."""
+        return partial(_with_errors_of, model, plain_class(model))
+
+
 def _with_errors_of(model: Model, kind: type, ols: Model) -> Model:
     new = as_subclass(ols, kind)
     for name in "weights sigma cholsigmainv rho order rho_is_estimated rho_unit".split():
@@ -202,15 +210,17 @@ def _with_errors_of(model: Model, kind: type, ols: Model) -> Model:
     return new
 
 
+def _correlation_obstacle(results: Results) -> str | None:
+    sigma = results.model.sigma
+    if np.ndim(sigma) == 2 and np.count_nonzero(sigma) > len(sigma):
+        return "its errors are correlated"
+    return usual_obstacle(results)
+
+
 class Generalized(LeastSquares):
     models = "GLS"
+    influence = Influence(_equations, obstacle=_correlation_obstacle)
     model_rules = LeastSquares.model_rules | same("sigma cholsigmainv")
-
-    def jackknife_obstacle(self, results: Results) -> str | None:
-        sigma = results.model.sigma
-        if np.ndim(sigma) == 2 and np.count_nonzero(sigma) > len(sigma):
-            return "its errors are correlated"
-        return super().jackknife_obstacle(results)
 
     def error_covariance(self, model: Model) -> Any:
         return np.ones(len(model.endog)) if model.sigma is None else model.sigma
@@ -218,10 +228,8 @@ class Generalized(LeastSquares):
 
 class AR1(Generalized):
     models = "AR1GLS"
+    influence = Influence(obstacle=lambda results: "its rows are serially dependent")
     model_rules = Generalized.model_rules | same("rho rho_is_estimated rho_unit")
-
-    def jackknife_obstacle(self, results: Results) -> str | None:
-        return "its rows are serially dependent"
 
 
 class Autoregressive(AR1):
@@ -233,10 +241,19 @@ class Autoregressive(AR1):
         return None
 
 
+def _replicate_equations(results: Results) -> Equations:
+    """Leaving out a row changes its group's weight too, which the model works out."""
+    (directions, sizes), group = results.model.changes(results), results.model.replicate_groups
+    return Equations(
+        np.eye(len(results.params)), lambda rows: (directions[group[rows]], None, -sizes[rows])
+    )
+
+
 class Replicates(Generalized):
     """The variances are estimated in the response's units, so `scale` has none."""
 
     models = "ReplicatesGLS"
+    influence = Influence(_replicate_equations)
     scale_power = cov_power = 0
     model_rules = (
         Generalized.model_rules
@@ -254,14 +271,7 @@ class Replicates(Generalized):
             return prediction
         return results.model.with_group_variances(prediction, arguments.get("exog"))
 
-    def equations(self, results: Results) -> Equations:
-        """Leaving out a row changes its group's weight too, which the model works out."""
-        (directions, sizes), group = results.model.changes(results), results.model.replicate_groups
-        return Equations(
-            np.eye(len(results.params)), lambda rows: (directions[group[rows]], None, -sizes[rows])
-        )
-
-    def with_same_errors(self, model: Model) -> Callable[[Model], Model] | None:
+    def with_same_errors(self, model: Model) -> Callable[[Model], Model]:
         return partial(_with_errors_of, model, GLS)
 
 

@@ -26,7 +26,8 @@ from statsscale._statsmodels.attributes.rules import (
     withheld,
 )
 from statsscale._statsmodels.families.common_attributes import plus_gained
-from statsscale._statsmodels.families.family import Equations, Family
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
 from statsscale._typing import Array, Model, Results
 
 
@@ -127,8 +128,29 @@ def _with_components(c: Change, old: list[Any]) -> list[Any]:
     return [model._augment_exog(i) for i in range(model.n_groups)]
 
 
+def _equations(results: Results) -> Equations:
+    """Those of the fixed effects, X' V⁻¹ r = 0, with V⁻¹ by Woodbury's identity."""
+    model, left = results.model, np.array(results.model.exog, dtype=float)
+    for i, group in enumerate(model.group_labels):
+        z, at = model._aex_r[i], model.row_indices[group]
+        z = z.toarray() if scipy.sparse.issparse(z) else z
+        components = np.diag(model._expand_vcomp(results.vcomp, i))
+        cov = scipy.linalg.block_diag(results.cov_re, components) / results.scale
+        inner = np.eye(len(cov)) + z.T @ z @ cov
+        left[at] -= z @ (cov @ np.linalg.solve(inner, z.T @ left[at]))
+    return Equations.of(left, model.exog, model.endog - model.exog @ results.fe_params)
+
+
+def _penalty_obstacle(results: Results) -> str | None:
+    model = results.model
+    is_penalised = model.fe_pen or model.cov_pen or "reml" not in vars(results)
+    return "the fit is penalised" if is_penalised else None
+
+
 class Mixed(Family):
     models = "MixedLM"
+    main_link = links.Identity()
+    influence = Influence(_equations, model_groups, obstacle=_penalty_obstacle)
     names_all_parameters = retries_from_null = False
     matrices: Mapping[str, str] = {"main": "exog", "random": "exog_re"}
     results_rules = (
@@ -195,29 +217,6 @@ class Mixed(Family):
 
     def is_linear(self, model: Model) -> bool:
         return True
-
-    def link(self, model: Model, part: str = "main") -> Any:
-        return links.Identity()
-
-    def clusters(self, results: Results) -> Any:
-        return results.model.groups
-
-    def jackknife_obstacle(self, results: Results) -> str | None:
-        model = results.model
-        is_penalised = model.fe_pen or model.cov_pen or "reml" not in vars(results)
-        return "the fit is penalised" if is_penalised else None
-
-    def equations(self, results: Results) -> Equations:
-        """Those of the fixed effects, X' V⁻¹ r = 0, with V⁻¹ by Woodbury's identity."""
-        model, left = results.model, np.array(results.model.exog, dtype=float)
-        for i, group in enumerate(model.group_labels):
-            z, at = model._aex_r[i], model.row_indices[group]
-            z = z.toarray() if scipy.sparse.issparse(z) else z
-            components = np.diag(model._expand_vcomp(results.vcomp, i))
-            cov = scipy.linalg.block_diag(results.cov_re, components) / results.scale
-            inner = np.eye(len(cov)) + z.T @ z @ cov
-            left[at] -= z @ (cov @ np.linalg.solve(inner, z.T @ left[at]))
-        return Equations.of(left, model.exog, model.endog - model.exog @ results.fe_params)
 
     def converted_names(self, change: Change) -> list[Any]:
         names, start = super().converted_names(change), len(change.column_names())

@@ -11,11 +11,13 @@ from statsscale._statsmodels.attributes.rules import now, same
 from statsscale._statsmodels.families.common_attributes import GENERIC_RESULTS, plus_gained
 from statsscale._statsmodels.families.discrete import quasi_newton_keywords
 from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Model
 
 
 class Ordered(Family):
     models = "OrderedModel"
+    wording = Wording("log-odds of a higher {}", predicts_mean=False, has_level=False)
     absorbs_constant, retries_from_null = True, False
     results_rules = GENERIC_RESULTS | same("hasconst")
     model_rules = (
@@ -29,12 +31,6 @@ class Ordered(Family):
 
     def link(self, model: Model, part: str = "main") -> Any:
         return links.Logit() if isinstance(model.distr, type(scipy.stats.logistic)) else None
-
-    def mean_link(self, model: Model) -> Any:
-        return None
-
-    def predictor_name(self, model: Model) -> str:
-        return "log-odds of a higher {}" if self.link(model) else "linear predictor of {}"
 
     def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
         return arguments.get("which") == "linpred"

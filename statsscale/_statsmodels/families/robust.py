@@ -1,6 +1,6 @@
 """RLM and QuantReg."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,23 +8,14 @@ import numpy as np
 from statsscale._statsmodels.attributes.copies import Overrides, cached
 from statsscale._statsmodels.attributes.rules import in_response_units, later, now, same
 from statsscale._statsmodels.families.common_attributes import converted_scale
-from statsscale._statsmodels.families.family import Equations, Family
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.influence import Equations, Influence
 from statsscale._statsmodels.families.least_squares import (
-    LeastSquares,
+    Linear,
     converted_inverse,
     converted_pinv,
 )
 from statsscale._typing import Array, Model, Results
-
-
-class _NotLeastSquares(LeastSquares):
-    """Linear in the response like least squares, but with no closed form to lean on."""
-
-    def error_covariance(self, model: Model) -> Any:
-        return None
-
-    def with_same_errors(self, model: Model) -> Callable[[Model], Model] | None:
-        return None
 
 
 class _ConvertedRLM(Overrides):
@@ -33,8 +24,15 @@ class _ConvertedRLM(Overrides):
         return self._made["cov_params_default"]
 
 
-class Robust(_NotLeastSquares):
+def _robust_equations(results: Results) -> Equations:
+    model, standard = results.model, results.sresid
+    residuals = results.scale * model.M.psi(standard) / np.mean(model.M.psi_deriv(standard))
+    return Equations.of(model.exog, model.exog, residuals)
+
+
+class Robust(Linear):
     models = "RLM"
+    influence = Influence(_robust_equations)
     scale_power = 1
     results_rules = Family.results_rules | same("cov fit_options weights")
     model_rules = (
@@ -54,11 +52,6 @@ class Robust(_NotLeastSquares):
     def model_covariance(self, results: Results) -> Array | None:
         return self.covariance(results)
 
-    def equations(self, results: Results) -> Equations:
-        model, standard = results.model, results.sresid
-        residuals = results.scale * model.M.psi(standard) / np.mean(model.M.psi_deriv(standard))
-        return Equations.of(model.exog, model.exog, residuals)
-
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"maxiter": 1000, **given}
 
@@ -69,21 +62,23 @@ class Robust(_NotLeastSquares):
         return []
 
     def newton_step(self, results: Results) -> Array | None:
-        return self.equations(results).step() if results.scale else None
+        return _robust_equations(results).step() if results.scale else None
 
 
-class Quantile(_NotLeastSquares):
+def _quantile_equations(results: Results) -> Equations:
+    residuals = results.sparsity * (results.q - (results.resid < 0))
+    return Equations.of(results.model.exog, results.model.exog, residuals)
+
+
+class Quantile(Linear):
     models = "QuantReg"
+    influence = Influence(_quantile_equations)
     scale_power = cov_power = 0
     results_rules = (
-        LeastSquares.results_rules
+        Linear.results_rules
         | same("q iterations")
         | now("sparsity bandwidth", in_response_units(1))
     )
-
-    def equations(self, results: Results) -> Equations:
-        residuals = results.sparsity * (results.q - (results.resid < 0))
-        return Equations.of(results.model.exog, results.model.exog, residuals)
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"max_iter": 10_000, **given}

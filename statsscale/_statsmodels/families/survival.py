@@ -11,15 +11,10 @@ from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.attributes.rules import design, now, same
 from statsscale._statsmodels.families.common_attributes import plus_gained
-from statsscale._statsmodels.families.family import Equations, Family
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
-
-
-class _Absorbing(Family):
-    absorbs_constant, retries_from_null = True, False
-
-    def mean_link(self, model: Model) -> Any:
-        return None
 
 
 def _survival_times(c: Change, old: Any) -> Any:
@@ -28,8 +23,28 @@ def _survival_times(c: Change, old: Any) -> Any:
     return times
 
 
-class Hazards(_Absorbing):
+def _groups(results: Results) -> Any:
+    return vars(results).get("groups", results.model.groups)
+
+
+def _inverse_information(results: Results) -> Array:
+    """With groups, `normalized_cov_params` is the robust covariance."""
+    if _groups(results) is None:
+        return results.normalized_cov_params
+    return np.linalg.inv(-results.model.hessian(results.params))
+
+
+def _equations(results: Results) -> Equations:
+    scores = np.nan_to_num(results.model.score_residuals(results.params))
+    return Equations.of_scores(_inverse_information(results), scores)
+
+
+class Hazards(Family):
     models = "PHReg"
+    absorbs_constant, retries_from_null = True, False
+    main_link = links.Log()
+    influence = Influence(_equations, _groups, lambda results: _groups(results) is not None)
+    wording = Wording("log hazard", predicts_mean=False, has_level=False)
     results_rules = Family.results_rules | same("covariance_type groups")
     model_rules = (
         Family.model_rules
@@ -42,33 +57,14 @@ class Hazards(_Absorbing):
         "schoenfeld_residuals score_residuals weighted_covariate_averages"
     )
 
-    def link(self, model: Model, part: str = "main") -> Any:
-        return links.Log()
-
-    def predictor_name(self, model: Model) -> str:
-        return "log hazard"
-
     def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
         return str(arguments.get("pred_type", "lhr")).lower() in ("lhr", "hr")
 
     def inverse_information(self, results: Results) -> Array:
-        """With groups, `normalized_cov_params` is the robust covariance."""
-        if self.clusters(results) is None:
-            return results.normalized_cov_params
-        return np.linalg.inv(-results.model.hessian(results.params))
+        return _inverse_information(results)
 
     def model_covariance(self, results: Results) -> Array | None:
         return None if self.covariance(results) is None else self.inverse_information(results)
-
-    def is_sandwich(self, results: Results) -> bool:
-        return self.clusters(results) is not None
-
-    def clusters(self, results: Results) -> Any:
-        return vars(results).get("groups", results.model.groups)
-
-    def equations(self, results: Results) -> Equations:
-        scores = np.nan_to_num(results.model.score_residuals(results.params))
-        return Equations.of_scores(self.inverse_information(results), scores)
 
     def refresh(self, model: Model) -> None:
         rows, columns = model.exog.shape
@@ -86,8 +82,11 @@ def _in_groups(c: Change, old: Any = None) -> list[Array]:
     return [matrix[at] for _, at in positions if np.std(endog[at]) != 0]
 
 
-class Conditional(_Absorbing):
+class Conditional(Family):
     models = "ConditionalLogit ConditionalPoisson"
+    absorbs_constant, retries_from_null = True, False
+    influence = Influence(clusters=model_groups)
+    wording = Wording(predicts_mean=False, has_level=False)
     results_rules = Family.results_rules | same("_group_stats")
     model_rules = (
         Family.model_rules
@@ -99,9 +98,6 @@ class Conditional(_Absorbing):
 
     def link(self, model: Model, part: str = "main") -> Any:
         return links.Logit() if type(model).__name__ == "ConditionalLogit" else links.Log()
-
-    def clusters(self, results: Results) -> Any:
-        return results.model.groups
 
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         """Its `fit` passes no tolerance on, and BFGS stops early without one."""

@@ -14,6 +14,7 @@ from statsscale._statsmodels.families.common_attributes import inner_model, plus
 from statsscale._statsmodels.families.discrete import Discrete, Dispersed
 from statsscale._statsmodels.families.family import refresh_rank
 from statsscale._statsmodels.families.two_part import RESULT_CLASSES
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
 
@@ -23,15 +24,13 @@ class _AboveZero(Dispersed):
         level = np.log(null.endog.mean())
         return np.array([level if isinstance(s, Coefficients) else 1 for s, _ in self.layout(null)])
 
-    def mean_link(self, model: Model) -> Any:
-        return None
-
 
 class Truncated(_AboveZero):
     """`model.exog` has only the rows above the truncation point; `model.data` has all."""
 
     models = "TruncatedLFPoisson TruncatedLFNegativeBinomialP"
     keeps_rows = False
+    wording = Wording("linear predictor of the count part of {}", predicts_mean=False)
     model_rules = (
         Discrete.model_rules
         | same(f"_null_drop_keys model_dist trunc truncation {RESULT_CLASSES}")
@@ -40,9 +39,6 @@ class Truncated(_AboveZero):
 
     def is_fitted(self, model: Model) -> Any:
         return model.data.endog > model.truncation
-
-    def predictor_name(self, model: Model) -> str:
-        return "linear predictor of the count part of {}"
 
 
 def _half(c: Change, old: Model, rows: Any) -> Model:
@@ -73,6 +69,11 @@ class Hurdle(_AboveZero):
     """
 
     models = "HurdleCountModel"
+    wording = Wording(
+        "linear predictor of {}",
+        predicts_mean=False,
+        outcomes=lambda model: pd.Index(["zero", "count"], name="part"),
+    )
     results_rules = Discrete.results_rules | withheld("results_zero results_count")
     model_rules = (
         Discrete.model_rules
@@ -94,12 +95,6 @@ class Hurdle(_AboveZero):
     def column_names(self, model: Model, part: str) -> list[Any]:
         numbered = super().column_names(model, part)
         return list(getattr(model.data.orig_exog, "columns", numbered))
-
-    def outcomes(self, model: Model) -> Any:
-        return pd.Index(["zero", "count"], name="part")
-
-    def predictor_name(self, model: Model) -> str:
-        return "linear predictor of {}"
 
     def converted_names(self, change: Change) -> list[Any]:
         if not change.gained():

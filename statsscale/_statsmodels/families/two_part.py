@@ -20,6 +20,7 @@ from statsscale._statsmodels.families.common_attributes import (
 )
 from statsscale._statsmodels.families.discrete import Discrete, quasi_newton_keywords
 from statsscale._statsmodels.families.family import Family, refresh_rank
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.kept import bases_of
 from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Model, Results
@@ -37,6 +38,7 @@ class _ConvertedInflated(Overrides):
 class ZeroInflated(Discrete):
     models = "ZeroInflatedPoisson ZeroInflatedGeneralizedPoisson ZeroInflatedNegativeBinomialP"
     matrices: Mapping[str, str] = {"main": "exog", "inflation": "exog_infl"}
+    wording = Wording("linear predictor of the count part of {}", predicts_mean=False)
     model_rules = (
         Discrete.model_rules
         | same(f"_hessian_inflate _no_exog_infl _null_drop_keys {RESULT_CLASSES}")
@@ -70,18 +72,12 @@ class ZeroInflated(Discrete):
     def link(self, model: Model, part: str = "main") -> Any:
         return super().link(model) if part == "main" else model.model_infl.link
 
-    def mean_link(self, model: Model) -> Any:
-        return None
-
-    def predictor_name(self, model: Model) -> str:
-        return "linear predictor of the count part of {}"
-
     def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         return quasi_newton_keywords(given)
 
     def finish_fit(self, results: Results) -> None:
         """statsmodels' Hessian overflows where a mean is in the hundreds; its score does not."""
-        if results.normalized_cov_params is None and not self.is_sandwich(results):
+        if results.normalized_cov_params is None and not self.influence.is_sandwich(results):
             hessian = approx_fprime(results.params, results.model.score, centered=True)
             results.normalized_cov_params = np.linalg.inv(-(hessian + hessian.T) / 2)
 
