@@ -95,10 +95,11 @@ def cached(method: Callable[[Any], Any]) -> Cached:
 
 
 @cache
-def from_working(names: str) -> type:
-    """Make a mixin that reads the properties `names` from the object's `_working` counterpart."""
+def overriding(names: str, make_member: Callable[[], Any]) -> type:
+    """Return a mixin that replaces each of `names` by a new descriptor from `make_member`."""
+    return type("Overriding", (Overrides,), {name: make_member() for name in names.split()})
 
-    def read(instance: Any, name: str) -> Any:
-        return getattr(instance._working, name)
 
-    return type("FromWorking", (Overrides,), {name: Cached(read) for name in names.split()})
+def from_working() -> Cached:
+    """Return a property that is read from the object's `_working` counterpart."""
+    return Cached(lambda instance, name: getattr(instance._working, name))

@@ -5,15 +5,15 @@ thought of may be in the old units, so reading it raises an error instead.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from statsscale._errors import WithheldError
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import (
-    Overrides,
     blank,
     detached,
+    overriding,
     plain_class,
     shallow_copy,
 )
@@ -98,18 +98,13 @@ class Remade:
 
 
 class _PastDefault:
-    """Stands before a class's default for an attribute, which would hide `Remade.__getattr__`."""
+    """Sends a read to `Remade.__getattr__`, where a class attribute would answer it instead."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else instance.__getattr__(self.name)
-
-
-@cache
-def _past_defaults(*names: str) -> type:
-    return type("PastDefaults", (Overrides,), {name: _PastDefault() for name in names})
 
 
 def remake(old: Any, rules: Mapping[str, Rule], change: Change, *mixins: type) -> Any:
@@ -119,9 +114,7 @@ def remake(old: Any, rules: Mapping[str, Rule], change: Change, *mixins: type) -
         for n in vars(old)
         if rules.get(n, Rule("withheld")).kind in ("later", "design", "withheld")
     )
-    new = blank(
-        type(old), _past_defaults(*(n for n in absent if hasattr(type(old), n))), *mixins, Remade
-    )
+    new = blank(type(old), overriding(" ".join(absent), _PastDefault), *mixins, Remade)
     new._made, new._later, new._withheld = {}, {}, {}
     for name, value in vars(old).items():
         kind, convert = rules.get(name, Rule("withheld"))

@@ -8,11 +8,11 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
 from statsscale._statsmodels.attributes.change import Change
-from statsscale._statsmodels.attributes.copies import from_working
+from statsscale._statsmodels.attributes.copies import from_working, overriding
 from statsscale._statsmodels.attributes.rules import in_old_units
 from statsscale._statsmodels.converted.checks import refuse_hidden_scaling, require_representable
 from statsscale._statsmodels.converted.converted import Converted, Owned
-from statsscale._statsmodels.converted.implied import ImpliedModel, ImpliedResults, reading_designs
+from statsscale._statsmodels.converted.implied import ImpliedModel, ImpliedResults, ReadsDesigns
 from statsscale._statsmodels.converted.inference import Inference
 from statsscale._statsmodels.converted.influence import Influence
 from statsscale._statsmodels.converted.predictions import FittedValues, Predictions, ScaledColumns
@@ -49,9 +49,9 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
     implied = bool(conversion.implied)
     mixins: dict[type, Any] = {
         ImpliedResults: implied,
-        reading_designs(family.reads_design): implied,
+        overriding(family.reads_design, ReadsDesigns): implied,
         **dict.fromkeys(family.mixins, True),
-        from_working(family.from_working + " fvalue f_pvalue" * implied): True,
+        overriding(family.from_working + " fvalue f_pvalue" * implied, from_working): True,
         FittedValues: not family.absorbs_constant,
         ScaledColumns: conversion.recipe.by_column and hasattr(model, "formula"),
         WithoutData: model.exog is None,
@@ -59,7 +59,7 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
         **dict.fromkeys([Predictions, Influence, RemovingData, Saved, Converted], True),
     }
     change = Change(family, conversion, model, partial(rows.converted_matrix, model, conversion))
-    of_model = [ImpliedModel, reading_designs("predict loglike loglikeobs")] * implied
+    of_model = [ImpliedModel, overriding("predict loglike loglikeobs", ReadsDesigns)] * implied
     results = remake_results(
         source, change, [each for each in mixins if mixins[each]], [*of_model, Owned], [Owned]
     )

@@ -6,7 +6,6 @@ that are known to do neither.
 """
 
 import inspect
-from functools import cache
 from typing import Any, NoReturn
 
 from statsscale._errors import StatsScaleError
@@ -25,7 +24,7 @@ def with_designs(remade: Any) -> Any:
     return twin
 
 
-class _ReadsDesigns:
+class ReadsDesigns:
     """statsmodels' own method or property, run on a twin that has the design matrices."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -36,11 +35,6 @@ class _ReadsDesigns:
             return self
         native = inspect.getattr_static(plain_class(instance), self.name)
         return native.__get__(with_designs(instance), owner)
-
-
-@cache
-def reading_designs(names: str) -> type:
-    return type("ReadingDesigns", (Overrides,), {name: _ReadsDesigns() for name in names.split()})
 
 
 def _refuse_refit(model: Any, *args: Any, **keywords: Any) -> NoReturn:

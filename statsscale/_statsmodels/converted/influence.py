@@ -8,6 +8,7 @@ from statsscale._statsmodels.attributes.copies import (
     Overrides,
     cached,
     from_working,
+    overriding,
     plain_class,
     shallow_copy,
 )
@@ -28,9 +29,10 @@ class Influence(Overrides):
         return influence
 
 
-_SAME = from_working(
+_SAME = overriding(
     "cooks_distance cov_ratio d_fittedvalues d_fittedvalues_scaled d_linpred d_linpred_scaled "
-    "dffits dffits_internal hat_matrix_diag hat_matrix_exog_diag resid_studentized"
+    "dffits dffits_internal hat_matrix_diag hat_matrix_exog_diag resid_studentized",
+    from_working,
 )
 
 
