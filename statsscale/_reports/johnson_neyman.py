@@ -1,7 +1,7 @@
 """`johnson_neyman`: where along a moderator a slope differs from zero."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -70,11 +70,16 @@ def johnson_neyman(
     counts = None if slope.fit.weights is None else slope.fit.weights.counts
 
     tables = []
-    for outcome in stretches(slope, moderator, lines, *slope.points.ends(moderator)):
+    for outcome in range(len(slope.fit.layout.coefficients())):
         rows: list[tuple] = []
-        for i, (cuts, signs) in enumerate(outcome):
-            below = [np.average(observed <= cut, weights=counts) for cut in cuts[1:]]
-            rows += zip([i] * len(signs), cuts, cuts[1:], signs, np.diff([0, *below]), strict=False)
+        for i in range(len(lines)):
+            found = stretches(
+                slope, moderator, lines[i : i + 1], outcome, *slope.points.ends(moderator)
+            )
+            below = [np.average(observed <= each.upper, weights=counts) for each in found]
+            rows += [
+                (i, *each, share) for each, share in zip(found, np.diff([0, *below]), strict=True)
+            ]
         table = pd.DataFrame(rows, columns=["line", *_COLUMNS])
         labels = lines.iloc[table.pop("line")].reset_index(drop=True)
         tables.append(
@@ -83,66 +88,64 @@ def johnson_neyman(
     return by_outcome(slope.fit, tables)
 
 
+class Stretch(NamedTuple):
+    """`sign` is the slope's, 0 where its interval holds zero, and NaN if it is not estimable."""
+
+    lower: float
+    upper: float
+    sign: float
+
+
 def stretches(
-    slope: Slope, moderator: str, lines: pd.DataFrame, low: float, high: float
-) -> list[list[tuple[Array, list[Any]]]]:
-    """For each outcome and line, give the ends of the stretches from `low` to `high`, and signs.
+    slope: Slope, moderator: str, line: pd.DataFrame, outcome: int, low: float, high: float
+) -> list[Stretch]:
+    """Divide `low` to `high` by the slope's sign, with the other moderators as in the row `line`."""
+    critical = critical_value(slope.level, slope.fit.estimates.df)
 
-    The signs are read on a grid, and each change is then narrowed down to rounding error.
-    """
-    critical, count = critical_value(slope.level, slope.fit.estimates.df), len(lines)
+    def estimate(x: Array) -> tuple[Array, Array]:
+        points = line.iloc[np.zeros(len(x), int)].reset_index(drop=True)
+        values, errors = slope.estimate(points.assign(**{moderator: x}))[outcome]
+        return values, critical * errors
 
-    def estimate(line: Array, x: Array) -> tuple[Array, Array]:
-        """Return the slopes and their margins: the axes are the outcome, and those of `x`."""
-        points = lines.iloc[np.repeat(line, x.shape[1])].reset_index(drop=True)
-        found: Array = np.array(slope.estimate(points.assign(**{moderator: x.ravel()})))
-        return found[:, 0].reshape(-1, *x.shape), critical * found[:, 1].reshape(-1, *x.shape)
+    def signs(x: Array) -> Array:
+        values, margins = estimate(x)
+        return np.sign(values) * (abs(values) > margins)
 
-    def signs(line: Array, x: Array) -> Array:
-        values, margins = estimate(line, x)
-        return np.nan_to_num(np.sign(values) * (abs(values) > margins), nan=2)  # 2: not estimable
-
-    # For a linear interaction slope² - margin² is a parabola. With its vertex on the grid, and the
-    # slope's own change of sign, no stretch is too narrow to be seen.
-    every = np.arange(count)
-    values, margins = estimate(every, np.tile([low, (low + high) / 2, high], (count, 1)))
-    left, middle, right = np.moveaxis(values**2 - margins**2, -1, 0)
+    # Start from a grid with a point in every stretch. For a linear interaction, slope² - margin²
+    # is a parabola, so a stretch too narrow for the grid lies at its vertex or its change of sign.
+    values, margins = estimate(np.array([low, (low + high) / 2, high]))
+    left, middle, right = values**2 - margins**2
     with np.errstate(all="ignore"):
-        vertices = np.nan_to_num((left - right) / (2 * (left - 2 * middle + right))).clip(-1, 1)
+        offset = np.nan_to_num((left - right) / (2 * (left - 2 * middle + right))).clip(-1, 1)
+    vertex = (low + high + offset * (high - low)) / 2
     observed = slope.predictor.observed(moderator).to_numpy(float)
-    common = [*np.linspace(low, high, 257), *observed[:: len(observed) // 128 + 1]]
-    grid = np.hstack([np.tile(common, (count, 1)), (low + high + vertices.T * (high - low)) / 2])
-    grid = np.sort(grid.clip(low, high))
+    grid = np.r_[np.linspace(low, high, 257), observed[:: len(observed) // 128 + 1], vertex]
+    x = np.sort(grid.clip(low, high))
+    found = signs(x)
 
-    found = []
-    for outcome, on_grid in enumerate(signs(every, grid)):
-        line, x, seen = every, grid, on_grid
-        for _ in range(9):  # each narrows the brackets 64 times
-            i, j = np.nonzero(np.diff(seen))
-            line = line[i]
-            ends = np.stack([x[i, j], x[i, j + 1]])
-            sides = (seen[i, j], seen[i, j + 1])
-            if not len(line):
-                break
-            x = np.linspace(ends[0], ends[1], 65, axis=1)
-            seen = signs(line, x)[outcome]
-            seen[:, 0], seen[:, -1] = sides
-        found.append(
-            [
-                _merged(low, high, on_grid[k, 0], ends[0, line == k], sides[1][line == k])
-                for k in every
-            ]
-        )
-    return found
+    # Put more points into each gap across which the sign changes, until it is rounding error.
+    for _ in range(9):
+        gaps = _changes(found)
+        if not len(gaps):
+            break
+        between = np.linspace(x[gaps], x[gaps + 1], 65)[1:-1].ravel()
+        x, first = np.unique(np.r_[x, between], return_index=True)
+        found = np.r_[found, signs(between)][first]
+    cuts = _changes(found)
+    return _without_slivers(np.r_[low, x[cuts], high], np.r_[found[0], found[cuts + 1]])
 
 
-def _merged(
-    low: float, high: float, first: float, cuts: Array, after: Array
-) -> tuple[Array, list[Any]]:
-    """Leave out the slivers that rounding makes around a boundary."""
-    edges, signs = np.array([low, *cuts, high]), np.array([first, *after])
-    is_wide = np.diff(edges) > 1e-9 * (high - low)
+def _changes(signs: Array) -> Array:
+    """Return the positions after which the sign changes."""
+    is_same = (signs[:-1] == signs[1:]) | (np.isnan(signs[:-1]) & np.isnan(signs[1:]))
+    return np.flatnonzero(~is_same)
+
+
+def _without_slivers(edges: Array, signs: Array) -> list[Stretch]:
+    """Leave out the tiny stretches that rounding makes around a boundary, and join the rest."""
+    is_wide = np.diff(edges) > 1e-9 * (edges[-1] - edges[0])
     starts, signs = edges[:-1][is_wide], signs[is_wide]
-    is_new = np.diff(signs, prepend=np.nan) != 0
-    readable = [np.nan if sign == 2 else int(sign) for sign in signs[is_new]]
-    return np.array([low, *starts[is_new][1:], high]), readable
+    later = _changes(signs) + 1
+    cuts = [edges[0], *starts[later], edges[-1]]
+    readable = [sign if np.isnan(sign) else int(sign) for sign in signs[[0, *later]]]
+    return list(map(Stretch, cuts, cuts[1:], readable))

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra.design import Constants
-from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError, require_known
 from statsscale._statsmodels.reading import rows
@@ -25,6 +24,7 @@ from statsscale._transforms.moments import moments
 from statsscale._typing import Array
 from statsscale._units.inputs import inputs_of
 
+_FIRST_PARTS = ("main", "response")  # whose columns keep their names
 _SAMPLE_ROWS = 120
 _MAX_PRODUCTS = 50_000  # of one degree above the second
 _MAX_DEGREE = 10
@@ -78,29 +78,40 @@ def _as_mapping(option: str, value: Any) -> dict[str, Any]:
 def _variables(
     fit: Fit, named: Mapping[str, Any]
 ) -> tuple[dict[str, Array], dict[str, dict[str, str]]]:
-    """Give each plain variable's values as fitted, and the variable in each bare column.
-
-    statsmodels numbers each array on its own, so a second array's "x1" need not be the first's.
-    It is the first array's column with the same values, or else goes by its parameter's name.
-    """
-    prefixes = {s.part: s.prefix for s, _ in fit.layout if isinstance(s, Coefficients)}
-    inputs = [each for each in inputs_of(fit, Recipe()) if each.is_variable]
-    columns = {
-        each.label: each.values()[:, 0] for each in inputs if each.part in ("main", "response")
-    }
+    """Return each plain variable's fitted values, and by part the variable in each bare column."""
+    columns: dict[str, Array] = {}
     aliases: dict[str, dict[str, str]] = {}
-    for each in (each for each in inputs if each.part not in ("main", "response")):
+    inputs = [each for each in inputs_of(fit, Recipe()) if each.is_variable]
+    for each in sorted(inputs, key=lambda each: each.part not in _FIRST_PARTS):
         name, values = each.label, each.values()[:, 0]
-        if not fit.designs[each.part].engine.has_formulas:
-            own = (prefixes.get(each.part) or f"{each.part}_") + name
-            equal = [n for n, other in columns.items() if np.array_equal(other, values)]
-            if own in named or (name in columns and not equal):
-                name = own
-            elif equal and name not in equal and (name in columns or name not in named):
-                name = equal[0]
+        if each.part not in _FIRST_PARTS and not fit.designs[each.part].engine.has_formulas:
+            name = _variable_in(name, _prefix(fit, each.part) + name, values, columns, named)
             aliases.setdefault(each.part, {})[each.label] = name
         columns.setdefault(name, values)
     return columns, aliases
+
+
+def _prefix(fit: Fit, part: str) -> str:
+    segments = fit.layout.coefficients(part)
+    return segments[0][0].prefix if segments else f"{part}_"
+
+
+def _variable_in(
+    label: str, parameter: str, values: Array, seen: Mapping[str, Array], named: Mapping[str, Any]
+) -> str:
+    """Tell which variable a column of a second bare matrix holds.
+
+    statsmodels numbers each matrix on its own, so this column's `label`, such as "x1", may also
+    be that of a different column among those `seen`. Its `parameter` name is always its own.
+    """
+    if parameter in named:
+        return parameter
+    twins = [name for name, other in seen.items() if np.array_equal(other, values)]
+    if label in twins or (label in named and label not in seen):
+        return label
+    if twins:
+        return twins[0]
+    return parameter if label in seen else label
 
 
 def _require_scaled(

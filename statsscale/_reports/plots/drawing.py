@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from statsscale._reports.johnson_neyman import Stretch
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -101,17 +103,17 @@ def draw_lines(
     return ax, colours
 
 
-def shade(ax: "Axes", stretches: list[tuple[Any, list[Any]]], colours: list[Any]) -> None:
+def shade(ax: "Axes", stretches: list[list[Stretch]], colours: list[Any]) -> None:
     """Mark the stretches whose sign is 1 or -1. Several lines get a strip each, below them all."""
     height, alpha, title = 1.0, 0.1, "Shaded"
     if len(stretches) > 1:
         height, alpha, title = min(0.025, 0.2 / len(stretches)), 0.6, "Strips"
         low, high = ax.get_ylim()
         ax.set_ylim(high - (high - low) / (1 - height * len(stretches)), high)
-    for i, ((cuts, signs), colour) in enumerate(zip(stretches, colours, strict=True)):
-        for j in np.flatnonzero(np.abs(signs) == 1):
+    for i, (line, colour) in enumerate(zip(stretches, colours, strict=True)):
+        for each in (each for each in line if abs(each.sign) == 1):
             strip = i * height, (i + 1) * height
-            ax.axvspan(cuts[j], cuts[j + 1], *strip, color=colour, alpha=alpha, lw=0)
+            ax.axvspan(each.lower, each.upper, *strip, color=colour, alpha=alpha, lw=0)
             ax.set_title(f"{title}: the interval excludes zero", loc="left", fontsize="medium")
 
 

@@ -1,6 +1,7 @@
 """The plots of slopes, predictions and coefficients."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,8 +73,11 @@ def plot_slopes(
     ax, colours = draw_lines(ax, x, _for_each_outcome(slope.fit, lines), values, is_discrete)
     ax.axhline(0, color="grey", linewidth=0.8)
     if not is_discrete:
-        by_outcome_and_line = stretches(slope, moderator, lines, x.min(), x.max())
-        shade(ax, [line for each in by_outcome_and_line for line in each], colours)
+        each_line = product(range(len(found)), range(len(lines)))
+        shaded = [
+            stretches(slope, moderator, lines[i : i + 1], k, x.min(), x.max()) for k, i in each_line
+        ]
+        shade(ax, shaded, colours)
 
     what = f"Slope in {variable}" + ("" if raw else ", in the results' units")
     if slope.is_factor:
