@@ -101,7 +101,7 @@ def unwrapped(form: Form) -> Form:
 
 
 def variable_key(name: str) -> str:
-    """Give the key of the atom that is the plain variable `name`. Saved recipes hold these keys."""
+    """Return the key of the atom that is the plain variable `name`. Saved recipes hold it."""
     return f"Q({name!r})"
 
 

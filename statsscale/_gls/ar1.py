@@ -131,7 +131,7 @@ class _AR1(ErrorStructure):
 
 
 def _per_step(decay: Decay, gaps: Array) -> tuple[float, float]:
-    """Give the correlation over one unit of time or, where no number says that, over one step."""
+    """Return the correlation over one unit of time or, where no number says that, over one step."""
     step = 1.0
     if decay.step is not None and not np.isclose(decay.step % 2, 1, 0, 1e-6):
         step = decay.step
@@ -207,6 +207,7 @@ class AR1GLS(GLS):
     """GLS whose `sigma` is an `AR1Covariance`."""
 
     rho: float
+    # Migration: models saved in format 1 lack these two, and so take the defaults.
     rho_unit, rho_is_estimated = "unit of time", False
 
     def fit(self, *args: Any, **keywords: Any) -> Results:

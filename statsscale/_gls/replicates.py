@@ -168,6 +168,7 @@ class ReplicatesGLS(GLS):
 
     def with_group_variances(self, prediction: Any, exog: Any, weights: Any = None) -> Any:
         """Give each predicted row the error variance of its group, unless there are `weights`."""
+        # Migration: models saved in format 1 have no table of groups, and predict as they did.
         if weights is not None or "replicate_table" not in dir(self):
             return prediction
         group = self.replicate_groups if exog is None else self._groups_of(exog, prediction)

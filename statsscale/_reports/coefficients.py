@@ -174,6 +174,6 @@ def _rows(raw: Conversion, standard: Conversion, labels: Any) -> Iterator[_Row]:
 
 
 def _per(origins: list[ColumnOrigin]) -> list[float]:
-    """Give the scale of each column's input, if that input enters no product or power."""
+    """Return the scale of each column's input, if that input enters no product or power."""
     entangled = {name for each in origins if each.unit is None for name in each.inputs}
     return [each.unit if each.unit and not each.inputs & entangled else np.nan for each in origins]

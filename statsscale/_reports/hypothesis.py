@@ -113,7 +113,7 @@ class HypothesisTest(Tables):
         params = fitted.values - cov @ stable.matrix.T @ _weighted(stable.matrix, cov, misses)
         if self._origin:
             params = self._origin.conversion.params(params)
-        matrix, values, pivots, _ = self._readable
+        matrix, values, pivots = self._readable.matrix, self._readable.values, self._readable.pivots
         params[pivots] = 0
         params[pivots] = values - matrix @ params  # so that they hold exactly
         self.params = pd.Series(params, shown.names)

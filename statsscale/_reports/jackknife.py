@@ -66,7 +66,7 @@ def standard_errors(
 
     count, sums = 0.0, np.zeros((4, len(beta)))
     for at in _blocks(len(fit.model.endog), clusters, max(len(params), len(beta))):
-        share = _Share(at, weights)
+        share = _Deletions(at, weights)
         change = np.zeros((len(params), len(share.counts)))
         if equations is not None:
             change[: len(equations.inverse)] = _change(equations, share, is_joint)
@@ -109,15 +109,15 @@ def _blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:
             yield order[firsts[start : start + together, None] + np.arange(members)]
 
 
-class _Share:
-    """What is left out at each turn of a block: one observation of a row, or a whole cluster.
+class _Deletions:
+    """A block of deletions. Each leaves out one observation of a row, or a whole cluster.
 
     Attributes
     ----------
     rows, members
-        The block's rows, and how many of them each turn has; None stands for part of one.
+        The block's rows, and the size of its clusters; that is None if rows are left out singly.
     counts, fraction
-        How many such turns there are, and what fraction of its rows each leaves out.
+        For a row with a frequency: the number of its observations, and the share that one is.
     weight, squares
         For each row, the weight that goes with it, and the sum of those weights' squares.
     """
@@ -134,7 +134,7 @@ class _Share:
         self.squares: Any = 1.0 if weights is None else weights.squares[self.rows] * self.fraction
 
     def total(self, values: Any) -> Any:
-        """Add up a value for each row into one for each turn."""
+        """Add up a value for each row into one for each deletion."""
         if self.members is None:
             return values
         if np.ndim(values) == 0:
@@ -142,8 +142,8 @@ class _Share:
         return values.reshape(-1, self.members).sum(axis=1)
 
 
-def _without(learnt: Sequence[Learnt], share: _Share) -> Substitute:
-    """Put, for each estimated constant, its value with each turn's observations left out."""
+def _without(learnt: Sequence[Learnt], share: _Deletions) -> Substitute:
+    """Put, for each estimated constant, its value with each deletion."""
     moved: dict[Any, tuple[Any, Any]] = {}
     gone, squares_gone = share.total(share.weight), share.total(share.squares)
     for each, options, constants, seen in learnt:
@@ -179,7 +179,7 @@ def _depends(conversion: Conversion, learnt: Sequence[Learnt]) -> Array:
     nudges = {atom: np.array([0, 0.1 + 0.5 / (i + 1)]) for i, atom in enumerate(options)}
 
     def nudged(scaling: Scaling) -> tuple[Any, Any]:
-        _, center, scale, _, atom = scaling
+        center, scale, atom = scaling.center, scaling.scale, scaling.atom
         if atom not in options:
             return center, scale
         nudge, own = nudges[atom], options[atom]
@@ -191,8 +191,8 @@ def _depends(conversion: Conversion, learnt: Sequence[Learnt]) -> Array:
     return ~np.isclose(before, after, 1e-12, 0)
 
 
-def _change(equations: Equations, share: _Share, exact: bool) -> Array:
-    """Give the change in the parameters at each turn, with a column for each.
+def _change(equations: Equations, share: _Deletions, exact: bool) -> Array:
+    """Return the change in the parameters under each deletion, with a column for each.
 
     It is `exact` for least squares, unless the rest lose rank. Otherwise it is the first-order one.
     """

@@ -99,7 +99,7 @@ class Stretch(NamedTuple):
 def stretches(
     slope: Slope, moderator: str, line: pd.DataFrame, outcome: int, low: float, high: float
 ) -> list[Stretch]:
-    """Divide `low` to `high` by the slope's sign, with the other moderators as in the row `line`."""
+    """Divide `low` to `high` by the slope's sign, with other moderators as in the row `line`."""
     critical = critical_value(slope.level, slope.fit.estimates.df)
 
     def estimate(x: Array) -> tuple[Array, Array]:

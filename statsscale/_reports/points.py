@@ -56,7 +56,7 @@ class Points:
         return two_values(observed.to_numpy(float))
 
     def reference(self, name: str) -> Any:
-        """Give the level whose contrasts are all 0, or else the first."""
+        """Return the level whose contrasts are all 0, or else the first."""
         for block in self.predictor.blocks:
             for factor, coding in block.codings.items():
                 if grouping(factor)[0] == name and not coding.matrix.any(axis=1).all():
@@ -64,18 +64,18 @@ class Points:
         return (self.choices(name) or ())[0]
 
     def mean_and_sd(self, name: str) -> tuple[float, float]:
-        """Give the moments that `standardized` uses."""
+        """Return the moments that `standardized` uses."""
         fit = self.predictor.fit
         seen = moments(self.predictor.observed(name).to_numpy(float)[:, None], fit.weights)
         return float(seen.mean[0]), float(seen.sd(ddof=1)[0])
 
     def typical(self, name: str) -> Any:
-        """Give the mean of a numeric variable, and the reference level of any other."""
+        """Return the mean of a numeric variable, and the reference level of any other."""
         is_numeric = name not in self.levels and self.predictor.observed(name).dtype.kind in "fiu"
         return self.mean_and_sd(name)[0] if is_numeric else self.reference(name)
 
     def low_to_high(self, name: str) -> Sequence[Any]:
-        """Give each choice, or else the mean and one SD either side, within the observed range."""
+        """Return each choice, or else the mean and one SD either side, within the data's range."""
         if (choices := self.choices(name)) is not None:
             return choices
         mean, sd = self.mean_and_sd(name)

@@ -76,7 +76,7 @@ class Predictor:
         return {each.label: each for each in inputs if each.is_variable}
 
     def observed(self, name: str) -> pd.Series:
-        """Give a variable's raw values in the fitted rows."""
+        """Return a variable's raw values in the fitted rows."""
         if name not in self._observed:
             if name in self._plain_inputs:
                 values = self._plain_inputs[name].values()[:, 0]
@@ -98,7 +98,7 @@ class Predictor:
         return all(sum(map(degree, block.factors)) <= 1 for block in self.blocks)
 
     def columns(self, points: pd.DataFrame, along: str | None = None) -> Array:
-        """Give the design's columns at each point, or their derivatives `along` a variable."""
+        """Return the design's columns at each point, or their derivatives `along` a variable."""
         pairs = {key: self._atom_at(key, points, along) for key in self.atoms}
 
         def value_of(atom: Atom, column: int) -> poly.Polynomial:
@@ -152,7 +152,7 @@ class Predictor:
         return Design([Term(alone.factors, [alone])], self.design.engine)
 
     def _atom_at(self, key: str, points: pd.DataFrame, along: str | None) -> tuple[Array, Array]:
-        """Give an atom's values and derivatives, with a column for each of its columns."""
+        """Return an atom's values and derivatives, with a column for each of its columns."""
         atom = self.atoms[key]
         if key not in self.opaque:
             values = np.asarray(points.get(atom.label, np.zeros(len(points))), float)[:, None]

@@ -117,7 +117,7 @@ class Slope:
         return self.points.grid(values, start)
 
     def estimate(self, points: pd.DataFrame) -> list[tuple[Array, Array]]:
-        """Give the slopes and their standard errors, for each outcome."""
+        """Return the slopes and their standard errors, for each outcome."""
         if self.is_factor:
             at_reference = points.assign(**{self.variable: self.points.reference(self.variable)})
             columns = self.predictor.columns(points) - self.predictor.columns(at_reference)

@@ -120,7 +120,7 @@ class Problem:
         return np.linalg.solve(matrix / sizes[:, None], params / sizes)
 
     def _null_start(self) -> dict[str, Any] | None:
-        """Give the intercept-only fit as a start, if it can be had."""
+        """Return the intercept-only fit as a start, if it can be had."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             null = self.family.intercept_only(self.model)

@@ -57,7 +57,7 @@ class Moments:
         return self.anchor + self.offset
 
     def unbiased_share(self, ddof: float) -> Array:
-        """Give (n - ddof) / n, or what takes its place under weights."""
+        """Return (n - ddof) / n, or what takes its place under weights."""
         return 1 - ddof * self.weight_squares / self.weight**2
 
     def sd(self, ddof: float) -> Array:

@@ -134,7 +134,7 @@ def _require_scaled(
 
 
 def _other_columns(fit: Fit, used: Mapping[str, Array]) -> dict[str, Array]:
-    """Give the frame's other numeric columns, which a product in the model may be made of."""
+    """Return the frame's other numeric columns, which a product in the model may be made of."""
     if getattr(fit.model.data, "frame", None) is None:
         return {}
     frame, kept = as_pandas(fit.model.data.frame).select_dtypes("number"), rows.kept_rows(fit.model)

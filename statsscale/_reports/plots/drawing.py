@@ -36,7 +36,7 @@ def text(label: object, width: int = 55) -> str:
 
 
 def extent(labels: Sequence[str]) -> tuple[float, float]:
-    """Give the width and the height of the largest label, in inches, roughly."""
+    """Return the width and the height of the largest label, in inches, roughly."""
     lines = [label.split("\n") for label in labels] or [[""]]
     return 0.08 * max(len(line) for each in lines for line in each), 0.17 * max(map(len, lines))
 

@@ -201,7 +201,7 @@ def plot_coefficients(
 
 
 def _axis(points: Points, name: str, given: Mapping[str, Any]) -> tuple[pd.Series, bool]:
-    """Give the values along the horizontal axis, and whether they are separate ones."""
+    """Return the values along the horizontal axis, and whether they are separate ones."""
     if (choices := points.choices(name)) is not None:
         return pd.Series(list(given.get(name, choices)), name=name), True
     values = (

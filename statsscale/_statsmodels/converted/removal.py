@@ -19,7 +19,9 @@ class RemovingData(Overrides):
         Its own method would first build each attribute that is converted only when read.
         """
         change, source = self._change, self._change.old_results
-        change.family.covariance(self), getattr(self, "nobs", None)  # the table will need them
+        # The table needs these two, which statsmodels caches when they are first read.
+        change.family.covariance(self)
+        getattr(self, "nobs", None)
         _keep_what_survives(self, source)
         _strip(source)
         change.matrix.cache_clear()

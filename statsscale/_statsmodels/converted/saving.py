@@ -44,7 +44,7 @@ def _edits(remade: Any) -> dict[str, Any]:
 
 
 def saved_table(results: Results) -> dict[str, Any]:
-    """Give the names, coefficients and covariance as they were converted."""
+    """Return the names, coefficients and covariance as they were converted."""
     first = results._at_first
     is_own = first["cov_params_default"] is not None
     cov = first["cov_params_default" if is_own else "normalized_cov_params"]

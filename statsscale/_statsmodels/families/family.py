@@ -78,7 +78,7 @@ class Family:
         return list(model.exog_names)
 
     def labels(self, model: Model) -> Any:
-        """Give the index that tables of all the parameters have."""
+        """Return the index that tables of all the parameters have."""
         return model.data.cov_names
 
     def layout(self, model: Model) -> Layout:
@@ -111,7 +111,7 @@ class Family:
         return None
 
     def rank(self, model: Model) -> int | None:
-        """Give the rank that the fit took its main design to have, if it says."""
+        """Return the rank that the fit took its main design to have, if it says."""
         return None
 
     def copy_model(self, model: Model) -> Model:
@@ -159,7 +159,7 @@ class Family:
         return np.asarray(results.cov_params())
 
     def model_covariance(self, results: Results) -> Array | None:
-        """Give the covariance that holds if the model is right, whatever the fit reports."""
+        """Return the covariance that holds if the model is right, whatever the fit reports."""
         normalized = vars(results).get("normalized_cov_params")
         return None if normalized is None else normalized * results.scale
 
@@ -201,18 +201,18 @@ class Family:
         return type(model)(model.endog, np.ones((len(model.endog), 1)), **keywords)
 
     def intercept_only_start(self, null: Model) -> Array | None:
-        """Give a start for what `intercept_only` built, or None for its own."""
+        """Return a start for what `intercept_only` built, or None for its own."""
         return None
 
     def finish_fit(self, results: Results) -> None:
         """Fill in what statsmodels could not work out."""
 
     def objective(self, results: Results) -> float:
-        """Give what the fit maximises."""
+        """Return what the fit maximises."""
         return float(results.llf)
 
     def newton_step(self, results: Results) -> Array | None:
-        """Give the step still to go, or None where the fit's own word has to do."""
+        """Return the Newton step, or None if the model has no score."""
         return self.inverse_information(results) @ self.score(results)
 
     def score(self, results: Results) -> Array:

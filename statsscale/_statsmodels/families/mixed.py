@@ -121,7 +121,7 @@ def _by_group(part: str) -> Callable[[Change, Any], list[Array]]:
 
 
 def _with_components(c: Change, old: list[Any]) -> list[Any]:
-    """Give each group's random design, followed by its variance components."""
+    """Return each group's random design, followed by its variance components."""
     model = c.family.copy_model(c.old_model)
     if model.k_re:
         model.exog_re_li = model.group_list(c.matrix("random"))

@@ -58,7 +58,8 @@ class Fit:
                 "remove_data() took this fit's column names. Convert it before that."
             )
         self.layout = self.family.layout(self.model)
-        if self.layout.size != self.source.params.size and self.designs:  # which may say why
+        if self.layout.size != self.source.params.size:
+            read_designs(self.model)  # raises a more specific error, if there is one
             raise StatsScaleError(
                 f"This {type(self.model).__name__} fit has {self.source.params.size} parameters, "
                 f"but its columns and names account for {self.layout.size}, so the units of the "

@@ -50,7 +50,7 @@ def numbered_frame(model: Model) -> pd.DataFrame:
 
 
 def kept_rows(model: Model, is_complete: Array | None = None) -> Indices:
-    """Give the positions in the frame of the rows that were fitted.
+    """Return the positions in the frame of the rows that were fitted.
 
     Some models do not record which rows they dropped. Their labels tell, or else `is_complete`.
     """
