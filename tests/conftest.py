@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import matplotlib
@@ -18,6 +19,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# The workers that pytest-xdist starts from here already fill the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 DATA = Path(__file__).parent / "data"
 
