@@ -95,6 +95,22 @@ def test_reml_with_uneven_times(panel, time):
     )
 
 
+def test_reml_with_hundreds_of_different_gaps():
+    times = np.random.default_rng(0).uniform(0, 300, 300)
+    frame = series(times, 0.6, 1, seed=0)
+
+    def deviance(rho):
+        sigma = dense(rho, times, np.zeros(300))
+        fit = plain.gls("y ~ x", frame, sigma=sigma).fit()
+        logs = np.linalg.slogdet(sigma)[1] - np.linalg.slogdet(fit.normalized_cov_params)[1]
+        return logs + fit.df_resid * np.log(fit.ssr)
+
+    expected = scipy.optimize.minimize_scalar(
+        deviance, bounds=(0.1, 0.9), options={"xatol": 1e-7}
+    ).x
+    assert by_reml(frame).model.rho == pytest.approx(expected, abs=1e-5)
+
+
 def series(times, rho, count, seed):
     """Draw `count` groups, each seen at `times`."""
     rng = np.random.default_rng(seed)
