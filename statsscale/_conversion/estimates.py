@@ -21,6 +21,7 @@ class Estimates:
     """Parameters in a flat vector. Tests use t on `df` degrees of freedom, or z if it is infinite.
 
     `model_cov` is the covariance if the model is right, where `cov` may be a robust one.
+    `undetermined` has a column for each direction in which there is no standard error.
     """
 
     names: Sequence[Any]
@@ -28,10 +29,12 @@ class Estimates:
     cov: Array | None
     df: float = np.inf
     model_cov: Array | None = None
+    undetermined: Array | None = None
 
     def part(self, at: slice) -> "Estimates":
-        covs = (None if each is None else each[at, at] for each in (self.cov, self.model_cov))
-        return Estimates(self.names[at], self.values[at], next(covs), self.df, next(covs))
+        cov, model_cov = (None if c is None else c[at, at] for c in (self.cov, self.model_cov))
+        undetermined = None if self.undetermined is None else self.undetermined[at]
+        return Estimates(self.names[at], self.values[at], cov, self.df, model_cov, undetermined)
 
     def covariance(self, purpose: str) -> Array:
         if self.cov is None:
@@ -40,6 +43,7 @@ class Estimates:
 
     def combine(self, rows: Array, name: Callable[[int], str]) -> tuple[Array, Array]:
         """Return the value and the standard error of each row's combination of the parameters."""
+        unknown = np.where(moved_by(rows, self.undetermined), np.nan, 0)
         used = np.flatnonzero(rows.any(axis=0))
         rows, at = rows[:, used], np.ix_(used, used)
         cov = self.covariance("for a standard error")[at]
@@ -58,7 +62,14 @@ class Estimates:
                 "collinear that their covariance has too few digits left. Fit the same model "
                 "with fit_scaled(model), or use scale(...) in its formula."
             )
-        return rows @ self.values[used], np.sqrt(np.maximum(variance, 0))
+        return rows @ self.values[used], np.sqrt(np.maximum(variance, 0)) + unknown
+
+
+def moved_by(rows: Array, directions: Array | None) -> Array:
+    """Tell which of the combinations in `rows` change along some of the unit `directions`."""
+    if directions is None:
+        return np.zeros(len(rows), bool)
+    return np.linalg.norm(rows @ directions, axis=1) > 1e-6 * np.linalg.norm(rows, axis=1)
 
 
 def _asymmetry(rows: Array, cov: Array, model_cov: Array) -> Array:

@@ -12,7 +12,7 @@ from statsscale._algebra.target import Target
 from statsscale._algebra.units import Substitute, as_numbers
 from statsscale._conversion.basis import Basis
 from statsscale._conversion.design_map import DesignMap
-from statsscale._conversion.estimates import without_trimmed
+from statsscale._conversion.estimates import moved_by, without_trimmed
 from statsscale._conversion.layout import Coefficients, Covariance, Layout, Thresholds
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
@@ -30,6 +30,8 @@ class Conversion:
         The map of each design but the response.
     response
         The response's target, or None if it stays as it is.
+    undetermined
+        The directions among the fitted parameters in which there is no standard error, if any.
     factor, shift
         The converted response is ``factor * fitted response + shift``.
     """
@@ -40,8 +42,9 @@ class Conversion:
         designs: Mapping[str, Design],
         recipe: Recipe | None,
         bases: Mapping[str, Basis] | None = None,
+        undetermined: Array | None = None,
     ) -> None:
-        self.layout, self.designs = layout, designs
+        self.layout, self.designs, self.undetermined = layout, designs, undetermined
         self.own_recipe, self.recipe = recipe, recipe or Recipe()
         self.response = None
         if recipe is not None and "response" in designs:
@@ -165,6 +168,8 @@ class Conversion:
         unknown = (np.diag(converted) == 0) & np.isnan(np.diag(cov)).any()
         if self.has_fixed_constant:
             unknown |= self.apply(np.zeros((len(cov), 1)), offsets=1)[:, 0] != 0
+        if self.undetermined is not None:
+            unknown |= moved_by(self.matrix[:, :-1], self.undetermined)
         converted[unknown] = converted[:, unknown] = np.nan
         return converted
 

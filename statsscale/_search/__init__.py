@@ -1,1 +1,1 @@
-"""`fit_scaled`: basis -> problem -> attempts -> converted results."""
+"""`fit_scaled`: basis -> problem -> climb -> verdict -> converted results."""

@@ -3,28 +3,21 @@
 import warnings
 from typing import Any
 
+import numpy as np
 from statsmodels.base.model import Model as BaseModel
 from statsmodels.tools.sm_exceptions import (
     ConvergenceWarning,
-    HessianInversionWarning,
-    IterationLimitWarning,
-    PerfectSeparationWarning,
 )
 
 from statsscale._errors import StatsScaleError
 from statsscale._search.problem import Problem
+from statsscale._search.solve import solve
+from statsscale._search.verdict import Verdict
 from statsscale._statsmodels.converted.build import convert
+from statsscale._statsmodels.kept import UNDETERMINED
 from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.snapshot import unwrap
 from statsscale._typing import Model, Results
-
-# What these report is judged afresh, or belongs to steps that the optimiser rejected.
-_SUPERSEDED = (
-    ConvergenceWarning,
-    IterationLimitWarning,
-    HessianInversionWarning,
-    PerfectSeparationWarning,
-    RuntimeWarning,
-)
 
 
 def fit_scaled(model: Model, **keywords: Any) -> Results:
@@ -72,32 +65,34 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
             f"fit_scaled takes an unfitted statsmodels model, not a {type(model).__name__}. Leave "
             "out .fit(), or pass the results' model."
         )
-    problem = Problem(model, keywords)
-    best = problem.best_attempt()
-    cause = problem.family.failure_cause(problem.model)
-    if (source := best.results) is None:
-        raise StatsScaleError(
-            f"Cannot fit this {type(model).__name__}: {best.error}. The likely cause is {cause}. "
-            "Drop the term at fault, or fit a simpler family."
+    with np.errstate(all="ignore"):
+        problem = Problem(model, keywords)
+        try:
+            fitted, verdict = solve(problem)
+        except AttributeError as error:
+            if error.name not in problem.set_aside:
+                raise
+            raise StatsScaleError(
+                f"fit_scaled cannot fit this {type(model).__name__}: it reads {error.name}, which "
+                "may hold the raw design. Upgrade statsscale, or call model.fit."
+            ) from None
+    _keep_verdict(unwrap(fitted), verdict)
+    vars(fitted.model).update(problem.set_aside)
+    if verdict.remarks:
+        opening = f"This {type(model).__name__} fit " + (
+            "is singular" if verdict.converged else "did not reach a maximum inside its range"
         )
-
-    source.converged = best.converged
-    if "mle_retvals" in vars(source):
-        source.mle_retvals["converged"] = best.converged
-    if "mle_settings" in vars(source):  # a callback of ours could not be saved
-        source.mle_settings = {n: v for n, v in source.mle_settings.items() if not callable(v)}
-    for category, message in {(w.category, str(w.message)): 0 for w in best.caught}:
-        is_boundary = "boundary" in message and best.converged and best.unsettled is None
-        if is_boundary or not issubclass(category, _SUPERSEDED):
-            warnings.warn(message, category, stacklevel=2)
-    if not best.converged:
-        warnings.warn(
-            f"This {type(model).__name__} fit did not reach a maximum"
-            f"{problem.blame(best.unsettled)}. Unless the iteration limit stopped it, the likely "
-            f"cause is {cause}.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    fit = Fit(source if best.wrapper is None else best.wrapper(source))
+        warnings.warn(f"{opening}: {'; '.join(verdict.remarks)}.", ConvergenceWarning, stacklevel=2)
+    fit = Fit(fitted)
     # Away from a maximum the covariance means little, and the warning has said so.
-    return convert(fit, fit.conversion(None), check_digits=best.converged)
+    return convert(fit, fit.conversion(None), check_digits=not verdict.remarks)
+
+
+def _keep_verdict(results: Results, verdict: Verdict) -> None:
+    results.converged = verdict.converged
+    if verdict.undetermined is not None:
+        vars(results.model.data)[UNDETERMINED] = verdict.undetermined
+    if "mle_retvals" in vars(results):
+        results.mle_retvals["converged"] = verdict.converged
+    if "mle_settings" in vars(results):  # a callback of ours could not be saved
+        results.mle_settings = {n: v for n, v in results.mle_settings.items() if not callable(v)}

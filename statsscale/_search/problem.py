@@ -1,111 +1,91 @@
-"""A model in orthogonal columns, and the search for its best fit."""
+"""A model in orthogonal columns, and the way back to its own."""
 
-import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from statsscale._conversion.basis import Basis
+from statsscale._conversion.estimates import moved_by
 from statsscale._conversion.layout import Coefficients
-from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
-from statsscale._search.attempt import Attempt, attempt
 from statsscale._search.basis import orthogonal_basis
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.families import family_of
+from statsscale._statsmodels.families.fitting import Keywords
 from statsscale._statsmodels.kept import keep_bases
 from statsscale._statsmodels.reading.fit import basis_conversion
-from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._statsmodels.reading.snapshot import model_snapshot
 from statsscale._typing import Array, Model
 
 # These describe the parameters one by one, so in other columns they would mean something else.
 _TIED_TO_COLUMNS = {"bounds", "constraints", "cov_params_func", "start_direc", "fargs"}
-# These say nothing about the optimiser, so another may be tried.
-_ABOUT_THE_MODEL = set(
-    "cov_type cov_kwds use_t disp reml scale groups free cov_pen start_params".split()
-)
 
 
 class Problem:
-    """A model with the orthogonal columns of its designs, ready to be fitted more than once."""
+    """A private copy of a model, with orthogonal columns in place of its designs.
 
-    def __init__(self, model: Model, given: dict[str, Any]) -> None:
+    Attributes
+    ----------
+    model
+        That copy.
+    keywords
+        The user's, with `start_params` and `callback` adapted to it.
+    set_aside
+        The attributes that no rule covers. One might hold a raw design, so the copy lacks them.
+    """
+
+    def __init__(self, model: Model, given: Keywords) -> None:
         self.family = family = family_of(model)
-        self.model = model_snapshot(model)
-        self.given = {n: v for n, v in given.items() if v is not None}
-        family.fit_keywords(self.model, self.given)
-        preliminary = given.get("optim_kwds_prelim") or {}
-        tied = (_TIED_TO_COLUMNS & self.given.keys()) | ({"start_params"} & preliminary.keys())
-        for name in tied:
-            raise StatsScaleError(
-                f"fit_scaled cannot pass on {name}: it is tied to the model's own columns, and "
-                "others are fitted. Leave it out, or call model.fit."
-            )
-        layout = family.layout(self.model)
-        has_several = np.ndim(self.model.endog) > 1 and family.is_linear(self.model)
-        if self.model.exog is None or has_several:
-            raise StatsScaleError(
-                "fit_scaled needs one response and its design. Build the model again."
-            )
-        self.matrices = {part: getattr(self.model, family.matrices[part]) for part in layout.parts}
-        bases = {}
-        for part in family.parts_to_condition(self.model, self.given):
-            matrix = np.asarray(self.matrices[part]).reshape(len(self.model.endog), -1)
-            names = family.column_names(self.model, part)
+        self.raw = raw = model_snapshot(model)
+        self.keywords = {name: value for name, value in given.items() if value is not None}
+        if refusal := self._refusal():
+            raise StatsScaleError(f"fit_scaled cannot fit this {type(raw).__name__}: {refusal}.")
+
+        layout, bases = family.layout(raw), {}
+        matrices = {part: getattr(raw, family.matrices[part]) for part in layout.parts}
+        for part in (p for p in layout.parts if p not in family.fitting.raw_parts(self.keywords)):
+            matrix = np.asarray(matrices[part]).reshape(len(raw.endog), -1)
             absorbs = part == "main" and layout.absorbs_constant
-            basis, columns = orthogonal_basis(matrix, names, absorbs)
-            bases[part] = Basis(basis, self.matrices[part], is_orthogonal=True)
-            self.matrices[part] = columns
-        keep_bases(self.model, bases)
-        self.conversion: Conversion = basis_conversion(self.model)
+            weights, columns = orthogonal_basis(matrix, family.column_names(raw, part), absorbs)
+            bases[part], matrices[part] = Basis(weights, matrices[part], True), columns
+        keep_bases(raw, bases)
+        self.conversion = basis_conversion(raw)
+        self.model = self._with_columns(matrices)
+        unknown = vars(self.model).keys() - family.model_rules.keys()
+        self.set_aside = {name: self.model.__dict__.pop(name) for name in unknown}
 
-    def attempt(self, changes: dict[str, Any]) -> Attempt:
-        keywords, conversion = dict(self.given), self.conversion
-        if "start_params" in keywords and "start_params" not in changes:
-            keywords["start_params"] = self.family.start_as_fitted(
-                self.model, keywords["start_params"], self._as_fitted
+        if "start_params" in self.keywords:
+            start = family.fitting.flat_start(raw, self.keywords["start_params"])
+            self.keywords["start_params"] = self._as_fitted(np.asarray(start, dtype=float))
+        if callback := self.keywords.get("callback"):
+            self.keywords["callback"] = lambda x, *rest: callback(
+                self.conversion.params(x) if np.size(x) == layout.size else x, *rest
             )
-        if callback := keywords.get("callback"):
-            size = conversion.layout.size
-            keywords["callback"] = lambda x, *rest: callback(
-                conversion.params(x) if np.size(x) == size else x, *rest
+
+    def _refusal(self) -> str | None:
+        preliminary = self.keywords.get("optim_kwds_prelim", {}).keys() & {"start_params"}
+        for name in (_TIED_TO_COLUMNS & self.keywords.keys()) | preliminary:
+            return (
+                f"{name} is tied to the model's own columns, and others are fitted. Leave it out, "
+                "or call model.fit"
             )
-        keywords = self.family.fit_keywords(self.model, keywords | changes)
-        return attempt(self.family, self._conditioned(), keywords)
+        has_several = np.ndim(self.raw.endog) > 1 and self.family.is_linear(self.raw)
+        if self.raw.exog is None or has_several:
+            return "it needs one response and its design. Build the model again"
+        return self.family.fitting.refusal(self.raw, self.keywords)
 
-    def best_attempt(self) -> Attempt:
-        """Fit, and while that has not converged, try other optimisers and the null start."""
-        best = self._rescued(self.attempt({}))
-        may_restart = self.family.retries_from_null and "start_params" not in self.given
-        if not best.converged and may_restart and (start := self._null_start()):
-            another = self._rescued(self.attempt(start))
-            return another if another.beats(best) else best
-        return best
-
-    def _rescued(self, best: Attempt) -> Attempt:
-        """Try the family's other optimisers, and once more from the best of those."""
-        for _ in range(2 if self.given.keys() <= _ABOUT_THE_MODEL else 0):
-            if best.converged:
-                break
-            earlier = best
-            for changes in self.family.second_attempts(self._conditioned(), best.results):
-                if not best.converged and (another := self.attempt(changes)).beats(best):
-                    best = another
-            if best.objective < earlier.objective + 1e-3:
-                break
-        return best
-
-    def _conditioned(self) -> Model:
-        model = self.family.copy_model(self.model)
-        change = Change(self.family, self.conversion, self.model, self.matrices.__getitem__)
-        change.model = model
+    def _with_columns(self, matrices: dict[str, Array]) -> Model:
+        change = Change(self.family, self.conversion, self.raw, matrices.__getitem__)
+        change.model = model = self.family.copy_model(self.raw)
         for name, rule in self.family.model_rules.items():
             if rule.kind == "dropped":
                 model.__dict__.pop(name, None)
-            elif rule.kind == "design" and vars(model).get(name) is not None:
-                setattr(model, name, rule.convert(change, vars(model)[name]))
-        self.family.refresh(model)
+            elif rule.kind == "design" and (old := vars(model).get(name)) is not None:
+                convert = partial(rule.convert, change, old)
+                setattr(model, name, _LazyList(convert) if type(old) is list else convert())
+        self.family.fitting.refresh(model)
         return model
 
     def _as_fitted(self, params: Array) -> Array:
@@ -119,38 +99,33 @@ class Problem:
         sizes = abs(matrix).max(axis=1)
         return np.linalg.solve(matrix / sizes[:, None], params / sizes)
 
-    def _null_start(self) -> dict[str, Any] | None:
-        """Return the intercept-only fit as a start, if it can be had."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            null = self.family.intercept_only(self.model)
-        own_start = {"start_params": self.family.intercept_only_start(null)}
-        keywords = self.family.fit_keywords(null, own_start)
-        results = attempt(self.family, null, keywords).results
-        if results is None:
-            return None
-        params, start = results.params.ravel("F"), []
-        layouts = self.conversion.layout, self.family.layout(null)
-        for (segment, _), (_, at) in zip(*layouts, strict=True):
-            if isinstance(segment, Coefficients):  # the constant's share in each column
-                start.append(params[at] * self.matrices[segment.part].mean(axis=0))
-            else:
-                start.append(params[at])
-        return {"start_params": np.concatenate(start)}
-
-    def blame(self, direction: Array | None) -> str:
-        """Name the parameters that do most to move the fit along `direction`."""
-        if direction is None:
-            return ""
-        effects = abs(self.conversion.apply(direction[:, None])[:, 0])
-        names = self.family.names(self.model)
+    def names_moved_by(self, directions: Array) -> str:
+        """List the model's own parameters that change along `directions`."""
+        names = self.family.names(self.raw)
         for segment, at in self.conversion.layout:
             if isinstance(segment, Coefficients):
-                spans = np.ptp(np.asarray(fitted_matrix(self.model, segment.part), float), axis=0)
-                effects[at] *= spans if spans.any() else 1
-                columns = self.family.column_names(self.model, segment.part)
+                columns = self.family.column_names(self.raw, segment.part)
                 names[at] = [f"{segment.prefix}{name}" for name in columns]
-        moving = dict.fromkeys(
-            str(names[j]) for j in np.argsort(-effects)[:8] if effects[j] >= 0.1 * effects.max()
-        )
-        return f": the estimates of {', '.join(moving)} are not settled"
+        is_moved = moved_by(self.conversion.matrix[:, :-1], directions)
+        moved = list(dict.fromkeys(str(names[j]) for j in np.flatnonzero(is_moved)))
+        return ", ".join(moved[:8]) + f" and {len(moved) - 8} more" * (len(moved) > 8)
+
+
+class _LazyList(Sequence):
+    """A list with an array for each group, which takes longer to make than a mixed model to fit."""
+
+    def __init__(self, make: Callable[[], list]) -> None:
+        self._make = make
+
+    @cached_property
+    def _items(self) -> list:
+        return self._make()
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._items[at]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __reduce__(self) -> tuple:
+        return list, (self._items,)

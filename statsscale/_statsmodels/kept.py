@@ -1,11 +1,13 @@
-"""What this package keeps on a model's data, each by part. Saved files hold these names."""
+"""What this package keeps on a model's data. Saved files hold these names."""
 
 from typing import Any
 
 from statsscale._conversion.basis import Basis
+from statsscale._typing import Array
 
 KEPT_SPECS = "statsscale_specs"  # descriptions of designs, which statsmodels would lose
 BASES = "statsscale_bases"
+UNDETERMINED = "statsscale_undetermined"
 
 
 def bases_of(model: Any) -> dict[str, Basis]:
@@ -14,3 +16,8 @@ def bases_of(model: Any) -> dict[str, Basis]:
 
 def keep_bases(model: Any, bases: dict[str, Basis]) -> None:
     vars(model.data)[BASES] = bases
+
+
+def undetermined_of(model: Any) -> Array | None:
+    """Return the directions among the fitted parameters in which a search found no error."""
+    return vars(model.data).get(UNDETERMINED)

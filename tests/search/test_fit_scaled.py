@@ -63,7 +63,7 @@ def test_it_is_always_the_same_model(engine, data, terms):
         lambda: smf.wls(f"y ~ {terms}", data, weights=data.w),
         lambda: smf.glm(f"count ~ {terms}", data, family=F.Poisson(), exposure=data.w),
     ):
-        fit, refit = fit_scaled(build()), build().fit()
+        fit, refit = fit_scaled(build()), build().fit(tol=1e-12)
         assert_same_table(fit, refit, 1e-5)
         assert_close(
             [fit.llf, fit.df_model, fit.predict(data[:5])],

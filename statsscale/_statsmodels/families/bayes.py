@@ -4,17 +4,17 @@ Their priors depend on the units, so what converts is the fitted posterior. Its 
 fixed effects, the log SDs of the random effects, and the random effects themselves.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
-from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.rules import later, now, same, withheld
 from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.fitting import Fitting, Keywords
 from statsscale._statsmodels.families.influence import Influence
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
@@ -31,9 +31,17 @@ def _fixed_spread(c: Change, old: Array) -> Array:
     return np.sqrt(np.diag(matrix @ fixed @ matrix.T))
 
 
+def _refusal(model: Model, keywords: Keywords) -> str:
+    return (
+        "its priors depend on the units, so other columns would give another model. Use "
+        "scale(...) in its formula, fit it, and pass the results to unscale"
+    )
+
+
 class BayesMixed(Family):
     models = "BinomialBayesMixedGLM PoissonBayesMixedGLM"
     names_all_parameters = False
+    fitting = Fitting(refusal=_refusal)
     influence = Influence(obstacle=lambda results: "its priors penalise the fit")
     wording = Wording(unreported=lambda model: int(model.k_vc))
     results_rules = (
@@ -71,13 +79,6 @@ class BayesMixed(Family):
 
     def covariance(self, results: Results) -> Array | None:
         return _square(results._cov_params)
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        raise StatsScaleError(
-            f"fit_scaled does not take a {type(model).__name__}: its priors depend on the units, "
-            "so other columns would give another model. Use scale(...) in its formula, fit it, "
-            "and pass the results to unscale."
-        )
 
 
 FAMILIES = [BayesMixed()]

@@ -18,7 +18,7 @@ from statsscale._statsmodels.attributes.rules import (
     unless_response_changes,
     withheld,
 )
-from statsscale._statsmodels.kept import BASES, KEPT_SPECS
+from statsscale._statsmodels.kept import BASES, KEPT_SPECS, UNDETERMINED
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._syntax.tokens import sides
 from statsscale._transforms.columns import with_units
@@ -198,5 +198,5 @@ DATA = (
     | later("frame", _frame)
     | later("formula", converted_formula)
     | later(SPEC_ATTRIBUTE, converted_spec)
-    | dropped(f"_param_names {KEPT_SPECS} {BASES}")
+    | dropped(f"_param_names {KEPT_SPECS} {BASES} {UNDETERMINED}")
 )

@@ -1,30 +1,28 @@
 """Binary, multinomial and count models."""
 
-import contextlib
-import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.genmod import families
+from statsmodels.discrete.discrete_model import Probit
 from statsmodels.genmod.families import links
-from statsmodels.genmod.generalized_linear_model import GLM
 
-from statsscale._conversion.layout import Coefficients, Layout, Unitless
+from statsscale._conversion.layout import Coefficients, Layout
+from statsscale._likelihood import densities
+from statsscale._likelihood.likelihood import Likelihood
+from statsscale._likelihood.rows import Predictor, RowLikelihood
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.rules import now, same
 from statsscale._statsmodels.families.common_attributes import plus_gained
-from statsscale._statsmodels.families.family import Family, refresh_rank
+from statsscale._statsmodels.families.counts import count_parts, log_factorials, offset_of
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.fitting import (
+    Fitting,
+    Keywords,
+)
 from statsscale._statsmodels.families.influence import Equations, Influence
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
-
-
-def quasi_newton_keywords(given: Mapping[str, Any], tolerance: float = 1e-8) -> dict[str, Any]:
-    """Run BFGS until its estimates have the digits that Newton's method would give."""
-    own = {} if "method" in given else {"method": "bfgs", "gtol": tolerance}
-    return {"maxiter": 1000, "disp": 0, **own, **given}
 
 
 def _by_factor(results: Results) -> Equations:
@@ -50,26 +48,27 @@ class Discrete(Family):
         "resid_pearson resid_response"
     )
 
-    def refresh(self, model: Model) -> None:
-        refresh_rank(model)
 
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        """BFGS at its own tolerance stops short of a boundary, where errors are still finite."""
-        return [*super().second_attempts(model, failed), {"method": "bfgs"}]
+def binary_density(model: Model) -> densities.Density:
+    return densities.probit if isinstance(model, Probit) else densities.logit
 
-    def newton_step(self, results: Results) -> Array | None:
-        """A negative binomial's alpha may head for 0, where its derivatives are rounding error."""
-        model, params = results.model, results.params.ravel("F")
-        has_bound = "GeneralizedPoisson" not in type(model).__name__
-        for segment, at in self.layout(model):
-            is_alpha = has_bound and isinstance(segment, Unitless)
-            if is_alpha and params[at][0] * max(model.endog.mean(), 1) < 1e-5:
-                return -np.eye(len(params))[at.start]
-        return super().newton_step(results)
+
+def _binary_likelihood(model: Model, keywords: Keywords) -> Likelihood:
+    y = model.endog
+    main = Predictor(model.exog, model.link(np.clip(y.mean(), 0.001, 0.999)), offset_of(model))
+    likelihood = RowLikelihood(binary_density(model), [y], [main])
+    likelihood.is_llf = bool(((y == 0) | (y == 1)).all())  # statsmodels has its own for shares
+    return likelihood
+
+
+def _count_likelihood(model: Model, keywords: Keywords) -> Likelihood:
+    density, predictors = count_parts(model, model, keywords.get("use_transparams", False))
+    return RowLikelihood(density, [model.endog], predictors, -log_factorials(model))
 
 
 class Binary(Discrete):
     models = "Logit Probit"
+    fitting = Fitting(_binary_likelihood)
     influence = Influence(_by_factor)
     results_rules = Discrete.results_rules | same("_separation_etext")
 
@@ -77,38 +76,18 @@ class Binary(Discrete):
         return model.link
 
 
-class _Counts(Discrete):
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        """Newton's first step overflows where a few counts dwarf the rest, but IRLS's does not."""
-        attempts = super().second_attempts(model, failed)
-        offset = getattr(model, "offset", 0) + getattr(model, "exposure", 0)
-        offset = offset + np.zeros(len(model.endog))
-        with warnings.catch_warnings(), contextlib.suppress(ValueError):
-            warnings.simplefilter("ignore")
-            slopes = GLM(model.endog, model.exog, families.Poisson(), offset).fit().params
-            start = [
-                slopes if isinstance(s, Coefficients) else [0.1] for s, _ in self.layout(model)
-            ]
-            attempts.append({"start_params": np.concatenate(start)})
-        return attempts
-
-
-class Poisson(_Counts):
+class Poisson(Discrete):
     models = "Poisson"
+    fitting = Fitting(_count_likelihood)
     influence = Influence(_by_factor)
 
 
-class Dispersed(_Counts):
+class Dispersed(Discrete):
     models = "NegativeBinomial NegativeBinomialP GeneralizedPoisson"
+    fitting = Fitting(_count_likelihood)
     model_rules = Discrete.model_rules | same(
         "_transparams parameterization loglike_method hessian score loglikeobs"
     )
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return quasi_newton_keywords(given)
-
-    def failure_cause(self, model: Model) -> str:
-        return f"no overdispersion (a Poisson model would do), or {super().failure_cause(model)}"
 
 
 def _cov_names(c: Change, old: pd.MultiIndex) -> pd.MultiIndex:
@@ -116,10 +95,22 @@ def _cov_names(c: Change, old: pd.MultiIndex) -> pd.MultiIndex:
     return pd.MultiIndex.from_product((outcomes, c.family.exog_names(c)), names=old.names)
 
 
+def _multinomial_likelihood(model: Model, keywords: Keywords) -> Likelihood:
+    counts = np.maximum(np.bincount(model.endog, minlength=model.J), 0.5)
+    predictors = [Predictor(model.exog, np.log(each / counts[0])) for each in counts[1:]]
+    return RowLikelihood(densities.multinomial, [model.endog], predictors)
+
+
+def _refresh_multinomial(model: Model) -> None:
+    model.df_model = float((model.K - 1) * (model.J - 1))
+    model.df_resid = len(model.exog) - model.df_model - (model.J - 1)
+
+
 class Multinomial(Discrete):
     """`params` has a column of coefficients for each outcome but the first."""
 
     models = "MNLogit"
+    fitting = Fitting(_multinomial_likelihood, refresh=_refresh_multinomial)
     main_link = links.Logit()
     wording = Wording(
         "log-odds against the first level of {}",
@@ -136,10 +127,6 @@ class Multinomial(Discrete):
 
     def layout(self, model: Model) -> Layout:
         return Layout([Coefficients(model.K)] * (model.J - 1))
-
-    def refresh(self, model: Model) -> None:
-        model.df_model = float((model.K - 1) * (model.J - 1))
-        model.df_resid = len(model.exog) - model.df_model - (model.J - 1)
 
 
 FAMILIES = [Binary(), Poisson(), Dispersed(), Multinomial()]

@@ -1,6 +1,6 @@
 """A model family, and what reading and converting a fit ask of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.families import common_attributes
+from statsscale._statsmodels.families.fitting import Fitting
 from statsscale._statsmodels.families.influence import Influence
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
@@ -42,12 +43,10 @@ class Family:
         Whether the main matrix, as it was passed, is the one that was fitted.
     names_all_parameters
         Whether the model's `exog_names` go on past the columns of its main design.
-    retries_from_null
-        Whether a fit that fails is tried again from the intercept-only fit.
     mixins, working_mixins
         Classes of `Overrides` for converted results, and for the working fit.
-    influence, wording
-        What the jackknife asks of the family, and what the reports do.
+    fitting, influence, wording
+        What `fit_scaled`, the jackknife and the reports each ask of the family.
     """
 
     models = ""
@@ -55,7 +54,7 @@ class Family:
     formula_attribute, spec_attribute = "formula", SPEC_ATTRIBUTE
     main_link: Any = None
     absorbs_constant, keeps_rows = False, True
-    names_all_parameters = retries_from_null = True
+    names_all_parameters = True
     scale_power = cov_power = 2
 
     results_rules = common_attributes.RESULTS
@@ -66,7 +65,7 @@ class Family:
     mixins: tuple[type, ...] = ()
     working_mixins: tuple[type, ...] = ()
 
-    influence, wording = Influence(), Wording()
+    fitting, influence, wording = Fitting(), Influence(), Wording()
 
     # Reading a fit
 
@@ -170,64 +169,3 @@ class Family:
 
     def exog_names(self, change: Change) -> list[Any]:
         return change.names if self.names_all_parameters else change.main_names
-
-    # Fitting in orthogonal columns
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Complete the keywords `given` for `model.fit`, or refuse them."""
-        is_newton = given.get("method", "newton") == "newton"  # which needs far fewer
-        return {"maxiter": 200 if is_newton else 1000, "disp": 0, **given}
-
-    def parts_to_condition(self, model: Model, keywords: Mapping[str, Any]) -> list[str]:
-        return self.layout(model).parts
-
-    def refresh(self, model: Model) -> None:
-        """Work out again what the constructor took from the matrices, which have full rank."""
-
-    def start_as_fitted(self, model: Model, start: Any, convert: Callable[[Array], Array]) -> Any:
-        """Convert `start_params`, given what converts a flat vector."""
-        return convert(np.ravel(np.asarray(start, dtype=float), order="F"))
-
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        """List changes to the keywords that may rescue a fit, other than a start from the null."""
-        if failed is None:
-            return []
-        return [{"method": "newton", "maxiter": 25, "start_params": failed.params.ravel("F")}]
-
-    def intercept_only(self, model: Model) -> Model:
-        """Build the model with a constant for each design."""
-        designs = {*getattr(model, "_null_drop_keys", ()), SPEC_ATTRIBUTE, "formula", "missing_idx"}
-        keywords = {name: v for name, v in model._get_init_kwds().items() if name not in designs}
-        return type(model)(model.endog, np.ones((len(model.endog), 1)), **keywords)
-
-    def intercept_only_start(self, null: Model) -> Array | None:
-        """Return a start for what `intercept_only` built, or None for its own."""
-        return None
-
-    def finish_fit(self, results: Results) -> None:
-        """Fill in what statsmodels could not work out."""
-
-    def objective(self, results: Results) -> float:
-        """Return what the fit maximises."""
-        return float(results.llf)
-
-    def newton_step(self, results: Results) -> Array | None:
-        """Return the Newton step, or None if the model has no score."""
-        return self.inverse_information(results) @ self.score(results)
-
-    def score(self, results: Results) -> Array:
-        return np.ravel(results.model.score(results.params.ravel("F")))
-
-    def inverse_information(self, results: Results) -> Array:
-        if results.normalized_cov_params is not None:
-            return results.normalized_cov_params
-        return np.linalg.inv(-results.model.hessian(results.params.ravel("F")))
-
-    def failure_cause(self, model: Model) -> str:
-        return "separation: some combination of the columns predicts some outcomes perfectly"
-
-
-def refresh_rank(model: Model) -> None:
-    """Count every column, as statsmodels may have taken raw ones for collinear."""
-    gained = model.exog.shape[1] - 1 - model.df_model
-    model.df_model, model.df_resid = model.df_model + gained, model.df_resid - gained

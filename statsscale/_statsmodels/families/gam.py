@@ -15,6 +15,7 @@ from statsscale._statsmodels.families.common_attributes import (
     converted_spec,
     plus_gained,
 )
+from statsscale._statsmodels.families.fitting import Fitting, Keywords
 from statsscale._statsmodels.families.glm import GLM
 from statsscale._statsmodels.families.influence import Influence
 from statsscale._statsmodels.families.wording import Wording
@@ -38,9 +39,14 @@ class _ConvertedGam(Overrides):
         return np.concatenate([linear, fitted[width:]])
 
 
+def _refusal(model: Model, keywords: Keywords) -> str:
+    return "it is penalised. Use scale(...) in its formula, fit it, and pass the results to unscale"
+
+
 class Additive(GLM):
     models = "GLMGam"
     keeps_rows = False
+    fitting = Fitting(refusal=_refusal)
     influence = Influence(obstacle=lambda results: "the fit is penalised")
     wording = Wording(has_level=False, smoothed=lambda model: list(model.smoother.variable_names))
     matrices: Mapping[str, str] = {"main": "exog_linear"}
@@ -77,12 +83,6 @@ class Additive(GLM):
 
     def response_obstacle(self, model: Model) -> str | None:
         return "the spline block of a GLMGam stays as it is"
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        raise StatsScaleError(
-            "fit_scaled does not take a GLMGam. Use scale(...) in its formula, fit it, and pass "
-            "the results to unscale."
-        )
 
 
 FAMILIES = [Additive()]

@@ -1,6 +1,5 @@
 """GLM and GEE."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,8 @@ from statsscale._statsmodels.attributes.rules import (
     withheld,
 )
 from statsscale._statsmodels.families.common_attributes import converted_cov, converted_scale
-from statsscale._statsmodels.families.family import Family, refresh_rank
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.glm_fitting import GEE_FITTING, GLM_FITTING
 from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
 from statsscale._statsmodels.families.wording import link_name
 from statsscale._transforms.moments import Weights
@@ -44,6 +44,7 @@ def _glm_equations(results: Results) -> Equations:
 
 class GLM(Family):
     models = "GLM"
+    fitting = GLM_FITTING
     influence = Influence(_glm_equations)
     results_rules = (
         Family.results_rules
@@ -79,28 +80,6 @@ class GLM(Family):
 
     def link(self, model: Model, part: str = "main") -> Any:
         return model.family.link
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"maxiter": 1000, **given}
-
-    def refresh(self, model: Model) -> None:
-        refresh_rank(model)
-
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        return [*super().second_attempts(model, failed), {"method": "bfgs", "gtol": 1e-8}]
-
-    def objective(self, results: Results) -> float:
-        return -float(results.deviance)
-
-    def newton_step(self, results: Results) -> Array | None:
-        scores = results.model.score_factor(results.params, scale=1.0)
-        return results.normalized_cov_params @ (scores @ results.model.exog)
-
-    def failure_cause(self, model: Model) -> str:
-        discrete = families.Binomial | families.Poisson | families.NegativeBinomial
-        if isinstance(model.family, discrete):
-            return super().failure_cause(model)
-        return "a link that lets the mean leave the range of its family"
 
 
 # Their parameters are correlations; the others hold variances, in the response's units.
@@ -143,13 +122,13 @@ def _gee_equations(results: Results) -> Equations:
 
 class GEE(GLM):
     models = "GEE"
+    fitting = GEE_FITTING
     influence = Influence(
         _gee_equations,
         model_groups,
         is_sandwich=lambda results: results.cov_type != "naive",
         obstacle=lambda results: None if "cov_naive" in vars(results) else "the fit is penalised",
     )
-    retries_from_null = False  # it starts from a GLM
     results_rules = (
         GLM.results_rules
         | same("_props ctol first_dep_update maxiter params_niter")
@@ -195,23 +174,6 @@ class GEE(GLM):
 
     def model_covariance(self, results: Results) -> Array | None:
         return vars(results).get("cov_naive")
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        """`ctol` bounds the score, which for a linear model is in the response's units."""
-        unit = np.std(model.endog) if self.is_linear(model) else 1
-        return {"maxiter": 200, "ctol": 1e-6 * unit, **given}
-
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        return []
-
-    def objective(self, results: Results) -> float:
-        return -float(results.score_norm)
-
-    def newton_step(self, results: Results) -> Array | None:
-        return _gee_equations(results).step()
-
-    def failure_cause(self, model: Model) -> str:
-        return f"{super().failure_cause(model)}, or a working correlation that is not valid"
 
 
 FAMILIES = [GLM(), GEE()]

@@ -20,6 +20,7 @@ from statsscale._statsmodels.attributes.copies import (
 )
 from statsscale._statsmodels.attributes.rules import design, dropped, later, now, same
 from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.fitting import Fitting
 from statsscale._statsmodels.families.influence import Equations, Influence, usual_obstacle
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
@@ -121,11 +122,17 @@ def _equations(results: Results) -> Equations:
     return Equations(model.normalized_cov_params, at)
 
 
+def forget_fit(model: Model) -> None:
+    for name in ("pinv_wexog", "normalized_cov_params", "exog_Q", "exog_R", "effects"):
+        if vars(model).get(name) is not None:  # from an earlier fit, which 0.14 would reuse
+            delattr(model, name)
+    model.rank = model._df_model = model._df_resid = None
+
+
 class Linear(Family):
     """What least squares shares with the robust and quantile regressions."""
 
     main_link = links.Identity()
-    retries_from_null = False
     results_rules = (
         Family.results_rules
         | same("_nobs_int")
@@ -170,24 +177,10 @@ class Linear(Family):
             return None
         return super().model_covariance(results)
 
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(given)
-
-    def refresh(self, model: Model) -> None:
-        for name in ("pinv_wexog", "normalized_cov_params", "exog_Q", "exog_R", "effects"):
-            if vars(model).get(name) is not None:  # from an earlier fit, which 0.14 would reuse
-                delattr(model, name)
-        model.rank = model._df_model = model._df_resid = None
-
-    def objective(self, results: Results) -> float:
-        return 0.0
-
-    def newton_step(self, results: Results) -> Array | None:
-        return None
-
 
 class LeastSquares(Linear):
     models = "OLS WLS"
+    fitting = Fitting(None, None, lambda model, keywords: model.fit(**keywords), forget_fit)
     influence = Influence(_equations)
 
     def error_covariance(self, model: Model) -> Any:

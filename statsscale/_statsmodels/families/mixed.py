@@ -1,7 +1,6 @@
 """MixedLM. Its parameters are the fixed effects, then `cov_re` and `vcomp`, each over `scale`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from statsmodels.genmod.families import links
 from statsmodels.regression.mixed_linear_model import MixedLMParams
 
 from statsscale._conversion.layout import Coefficients, Covariance, Layout, Unitless
-from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Cached, Overrides, cached
 from statsscale._statsmodels.attributes.rules import (
@@ -28,6 +26,7 @@ from statsscale._statsmodels.attributes.rules import (
 from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
 from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
+from statsscale._statsmodels.families.mixed_fitting import MIXED_FITTING
 from statsscale._typing import Array, Model, Results
 
 
@@ -149,9 +148,10 @@ def _penalty_obstacle(results: Results) -> str | None:
 
 class Mixed(Family):
     models = "MixedLM"
+    fitting = MIXED_FITTING
     main_link = links.Identity()
     influence = Influence(_equations, model_groups, obstacle=_penalty_obstacle)
-    names_all_parameters = retries_from_null = False
+    names_all_parameters = False
     matrices: Mapping[str, str] = {"main": "exog", "random": "exog_re"}
     results_rules = (
         Family.results_rules
@@ -223,59 +223,6 @@ class Mixed(Family):
         if _random_changes(change):
             names[start : start + change.old_model.k_re2] = _triangle_names(change, [])
         return names
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        free = given.get("free")
-        if given.get("fe_pen") is not None or (free is not None and not np.all(free.fe_params)):
-            raise StatsScaleError(
-                "fit_scaled cannot penalise or fix the fixed effects: in other columns that would "
-                "be another model. Leave out fe_pen, and free them all; or call model.fit."
-            )
-        return {"maxiter": 1000, **({} if "method" in given else {"gtol": 1e-7}), **given}
-
-    def parts_to_condition(self, model: Model, keywords: Mapping[str, Any]) -> list[str]:
-        """A pattern or a penalty on `cov_re` keeps its meaning only if that design stays raw."""
-        stays_raw = keywords.get("free") is not None or keywords.get("cov_pen") is not None
-        return ["main"] if stays_raw else super().parts_to_condition(model, keywords)
-
-    def start_as_fitted(self, model: Model, start: Any, convert: Callable[[Array], Array]) -> Any:
-        sizes = model.k_fe, model.k_re
-        if not isinstance(start, MixedLMParams):
-            has_fe = len(start) != model.k_re2 + model.k_vc
-            start = MixedLMParams.from_packed(np.asarray(start), *sizes, model.use_sqrt, has_fe)
-        packed = convert(start.get_packed(use_sqrt=False, has_fe=True))
-        return MixedLMParams.from_packed(packed, *sizes, use_sqrt=False, has_fe=True)
-
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        return [
-            {"method": "powell", "ftol": 1e-12},
-            {"method": "nm", "ftol": 1e-12, "maxiter": 10_000},
-        ]
-
-    def newton_step(self, results: Results) -> Array | None:
-        """A maximum may lie where a variance is 0, and no Newton step is then 0.
-
-        There, the fit's own word counts, unless raising such a variance would gain likelihood.
-        """
-        model, params = results.model, results.params_object
-        if results.freepat is not None:
-            return None
-        cov = scipy.linalg.block_diag(params.cov_re, np.diag(params.vcomp))
-        variances, directions = np.linalg.eigh(cov)
-        at_zero = directions.T[variances <= 1e-4 * max(variances.max(), 1e-2)]
-        if not len(at_zero):
-            _, *scores = model.score_full(params, calc_fe=False)
-            return results.cov_params() @ np.concatenate([np.zeros(model.k_fe), *scores])
-        for direction, size in product(at_zero, (1e-3, 1e-1)):
-            raised, (random, components) = params.copy(), np.split(direction, [model.k_re])
-            raised.cov_re = params.cov_re + size * np.outer(random, random)
-            raised.vcomp = params.vcomp + size * components**2
-            if model.loglike(raised) > results.llf + 1e-3:
-                return np.full(len(results.params), np.inf)
-        return None
-
-    def failure_cause(self, model: Model) -> str:
-        return "random effects that the groups are too few or too small to determine"
 
 
 FAMILIES = [Mixed()]

@@ -1,6 +1,5 @@
 """RLM and QuantReg."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,17 @@ from statsscale._statsmodels.attributes.copies import Overrides, cached
 from statsscale._statsmodels.attributes.rules import in_response_units, later, now, same
 from statsscale._statsmodels.families.common_attributes import converted_scale
 from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.fitting import (
+    Fitting,
+    Keywords,
+    standing_in,
+)
 from statsscale._statsmodels.families.influence import Equations, Influence
 from statsscale._statsmodels.families.least_squares import (
     Linear,
     converted_inverse,
     converted_pinv,
+    forget_fit,
 )
 from statsscale._typing import Array, Model, Results
 
@@ -30,8 +35,28 @@ def _robust_equations(results: Results) -> Equations:
     return Equations.of(model.exog, model.exog, residuals)
 
 
+def _spread(y: Array) -> float:
+    """Return a size for the response that outliers do not inflate, and that is never 0."""
+    gaps = abs(y - np.median(y))
+    return float(np.median(gaps) or gaps.mean() or 1)
+
+
+def _run_robust(model: Model, keywords: Keywords) -> Results:
+    """By default statsmodels stops on a deviance that depends on the response's units."""
+    usual: Keywords = {"maxiter": 1000}
+    if not keywords.keys() & {"conv", "tol"}:
+        usual |= {
+            "conv": "coefs",
+            "tol": 1e-10 * _spread(model.endog) + 1e-14 * abs(model.endog).max(),
+        }
+    fitted = model.fit(**usual | keywords)
+    fitted._results.converged = fitted.fit_history["iteration"] < (usual | keywords)["maxiter"]
+    return fitted
+
+
 class Robust(Linear):
     models = "RLM"
+    fitting = Fitting(None, None, _run_robust, lambda model: model._initialize())
     influence = Influence(_robust_equations)
     scale_power = 1
     results_rules = Family.results_rules | same("cov fit_options weights")
@@ -52,26 +77,32 @@ class Robust(Linear):
     def model_covariance(self, results: Results) -> Array | None:
         return self.covariance(results)
 
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"maxiter": 1000, **given}
-
-    def refresh(self, model: Model) -> None:
-        model._initialize()
-
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        return []
-
-    def newton_step(self, results: Results) -> Array | None:
-        return _robust_equations(results).step() if results.scale else None
-
 
 def _quantile_equations(results: Results) -> Equations:
     residuals = results.sparsity * (results.q - (results.resid < 0))
     return Equations.of(results.model.exog, results.model.exog, residuals)
 
 
+def _run_quantile(model: Model, keywords: Keywords) -> Results:
+    """statsmodels takes a residual or a step of 1e-6 for 0, so fit a response of a fixed size."""
+    unit, keywords = _spread(model.endog) / 100, {"max_iter": 10_000} | keywords
+    if "p_tol" in keywords:
+        keywords["p_tol"] /= unit
+    with standing_in(model, endog=model.endog / unit):
+        fitted = model.fit(**keywords)
+    results, history = fitted._results, fitted.history
+    for name in ("params", "sparsity", "bandwidth"):
+        setattr(results, name, getattr(results, name) * unit)
+    results.normalized_cov_params = results.normalized_cov_params * unit**2
+    history["params"] = [each * unit for each in history["params"]]
+    history["mse"] = [each * unit**2 for each in history["mse"]]
+    results.converged = results.iterations < keywords["max_iter"]
+    return fitted
+
+
 class Quantile(Linear):
     models = "QuantReg"
+    fitting = Fitting(None, None, _run_quantile, forget_fit)
     influence = Influence(_quantile_equations)
     scale_power = cov_power = 0
     results_rules = (
@@ -79,9 +110,6 @@ class Quantile(Linear):
         | same("q iterations")
         | now("sparsity bandwidth", in_response_units(1))
     )
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"max_iter": 10_000, **given}
 
 
 FAMILIES = [Robust(), Quantile()]

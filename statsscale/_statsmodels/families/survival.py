@@ -1,10 +1,12 @@
 """PHReg and the conditional models. A constant drops out of their likelihoods."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.base.model import LikelihoodModel
 from statsmodels.genmod.families import links
 
 from statsscale._statsmodels.attributes.change import Change
@@ -12,6 +14,13 @@ from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.attributes.rules import design, now, same
 from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.fitting import (
+    Fitting,
+    Keywords,
+    OwnLikelihood,
+    named_method,
+    standing_in,
+)
 from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
@@ -39,9 +48,23 @@ def _equations(results: Results) -> Equations:
     return Equations.of_scores(_inverse_information(results), scores)
 
 
+def _refresh_hazards(model: Model) -> None:
+    rows, columns = model.exog.shape
+    model.df_model, model.df_resid = float(columns), float(rows - columns)
+
+
+def _run_plainly(model: Model, keywords: Keywords) -> Results:
+    """These models' own `fit` needs a Hessian, or passes no options on to the optimiser."""
+    with standing_in(model, fit=partial(LikelihoodModel.fit, model)):
+        return named_method(model, keywords)
+
+
 class Hazards(Family):
     models = "PHReg"
-    absorbs_constant, retries_from_null = True, False
+    fitting = Fitting(
+        lambda model, keywords: OwnLikelihood(model), run=_run_plainly, refresh=_refresh_hazards
+    )
+    absorbs_constant = True
     main_link = links.Log()
     influence = Influence(_equations, _groups, lambda results: _groups(results) is not None)
     wording = Wording("log hazard", predicts_mean=False, has_level=False)
@@ -60,18 +83,8 @@ class Hazards(Family):
     def moves_with_constant(self, arguments: Mapping[str, Any]) -> bool:
         return str(arguments.get("pred_type", "lhr")).lower() in ("lhr", "hr")
 
-    def inverse_information(self, results: Results) -> Array:
-        return _inverse_information(results)
-
     def model_covariance(self, results: Results) -> Array | None:
-        return None if self.covariance(results) is None else self.inverse_information(results)
-
-    def refresh(self, model: Model) -> None:
-        rows, columns = model.exog.shape
-        model.df_model, model.df_resid = float(columns), float(rows - columns)
-
-    def failure_cause(self, model: Model) -> str:
-        return "separation: some combination of the columns orders the events perfectly"
+        return None if self.covariance(results) is None else _inverse_information(results)
 
 
 def _in_groups(c: Change, old: Any = None) -> list[Array]:
@@ -84,7 +97,13 @@ def _in_groups(c: Change, old: Any = None) -> list[Array]:
 
 class Conditional(Family):
     models = "ConditionalLogit ConditionalPoisson"
-    absorbs_constant, retries_from_null = True, False
+    # Their Hessian is a numerical one.
+    fitting = Fitting(
+        lambda model, keywords: OwnLikelihood(model, resolution=1e-7),
+        run=_run_plainly,
+        refresh=lambda model: None,
+    )
+    absorbs_constant = True
     influence = Influence(clusters=model_groups)
     wording = Wording(predicts_mean=False, has_level=False)
     results_rules = Family.results_rules | same("_group_stats")
@@ -98,13 +117,6 @@ class Conditional(Family):
 
     def link(self, model: Model, part: str = "main") -> Any:
         return links.Logit() if type(model).__name__ == "ConditionalLogit" else links.Log()
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Its `fit` passes no tolerance on, and BFGS stops early without one."""
-        return super().fit_keywords(model, {"method": "newton", **given})
-
-    def second_attempts(self, model: Model, failed: Results | None) -> list[dict[str, Any]]:
-        return [{"method": "bfgs"}]
 
 
 FAMILIES = [Hazards(), Conditional()]

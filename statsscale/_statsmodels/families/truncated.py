@@ -1,35 +1,49 @@
 """Truncated count models, and the hurdle model that is made of two."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.linalg
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
+from statsscale._likelihood import densities
+from statsscale._likelihood.likelihood import Likelihood
+from statsscale._likelihood.rows import RowLikelihood
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, cached
 from statsscale._statsmodels.attributes.rules import design, now, same, withheld
 from statsscale._statsmodels.families.common_attributes import inner_model, plus_gained
-from statsscale._statsmodels.families.discrete import Discrete, Dispersed
-from statsscale._statsmodels.families.family import refresh_rank
+from statsscale._statsmodels.families.counts import count_parts, log_factorials
+from statsscale._statsmodels.families.discrete import Discrete
+from statsscale._statsmodels.families.fitting import (
+    Fitting,
+    Found,
+    Keywords,
+    named_method,
+    refresh_rank,
+    results_at,
+    standing_in,
+)
 from statsscale._statsmodels.families.two_part import RESULT_CLASSES
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
 
-class _AboveZero(Dispersed):
-    def intercept_only_start(self, null: Model) -> Array | None:
-        """statsmodels' start ignores the truncation, and so its alpha can be negative."""
-        level = np.log(null.endog.mean())
-        return np.array([level if isinstance(s, Coefficients) else 1 for s, _ in self.layout(null)])
+def _truncated_likelihood(model: Model, keywords: Keywords) -> Likelihood:
+    counts, predictors = count_parts(model.model_main, model)
+    density = partial(densities.truncated, counts, int(model.truncation))
+    return RowLikelihood(density, [model.endog], predictors, -log_factorials(model))
 
 
-class Truncated(_AboveZero):
+class Truncated(Discrete):
     """`model.exog` has only the rows above the truncation point; `model.data` has all."""
 
     models = "TruncatedLFPoisson TruncatedLFNegativeBinomialP"
     keeps_rows = False
+    fitting = Fitting(_truncated_likelihood)
     wording = Wording("linear predictor of the count part of {}", predicts_mean=False)
     model_rules = (
         Discrete.model_rules
@@ -48,8 +62,46 @@ def _half(c: Change, old: Model, rows: Any) -> Model:
     return half
 
 
-def _halves(results: Results) -> list[Results]:
-    return [results.results_zero._results, results.results_count._results]
+def _hurdle_likelihood(model: Model, keywords: Keywords) -> Likelihood:
+    zeros, first = count_parts(model.model1.model_main, model)
+    counts, second = count_parts(model.model2.model_main, model)
+    share_of_zeros = np.clip(np.mean(model.endog == 0), 0.001, 0.999)
+    first[0] = replace(first[0], start=np.log(-np.log(share_of_zeros)))
+    density = partial(densities.hurdle, zeros, counts, len(first))
+    return RowLikelihood(density, [model.endog], first + second, -log_factorials(model))
+
+
+def _from_halves(
+    model: Model, fit_half: Callable[[Model, slice], Results], **keywords: Any
+) -> Results:
+    """Let statsmodels join two fits of our own, since 0.14 hands each half the whole start."""
+    split = model.exog.shape[1] + model.model1.k_extra
+    zero, count = fit_half(model.model1, slice(split)), fit_half(model.model2, slice(split, None))
+    with (
+        standing_in(model.model1, fit=lambda **_: zero),
+        standing_in(model.model2, fit=lambda **_: count),
+    ):
+        return model.fit(**keywords)
+
+
+def _hurdle_results(model: Model, found: Found, keywords: Keywords) -> Results:
+    def fit_half(half: Model, at: slice) -> Results:
+        own = found._replace(params=found.params[at], information=found.information[at, at])
+        return results_at(half, own, {})
+
+    return _from_halves(model, fit_half, **keywords)
+
+
+def _run_hurdle(model: Model, keywords: Keywords) -> Results:
+    def fit_half(half: Model, at: slice) -> Results:
+        return named_method(half, keywords | {"start_params": keywords["start_params"][at]})
+
+    return _from_halves(model, fit_half)
+
+
+def _refresh_hurdle(model: Model) -> None:
+    for each in (model, model.model1, model.model2):
+        refresh_rank(each)
 
 
 class _ConvertedHurdle(Overrides):
@@ -61,7 +113,7 @@ class _ConvertedHurdle(Overrides):
         return np.sqrt(np.diag(self.cov_params()))
 
 
-class Hurdle(_AboveZero):
+class Hurdle(Discrete):
     """Both halves have the same design, and each is followed by its alpha if it has one.
 
     statsmodels fits them on bare arrays, so it names their coefficients const, x1, x2 and so on.
@@ -69,6 +121,7 @@ class Hurdle(_AboveZero):
     """
 
     models = "HurdleCountModel"
+    fitting = Fitting(_hurdle_likelihood, _hurdle_results, _run_hurdle, _refresh_hurdle)
     wording = Wording(
         "linear predictor of {}",
         predicts_mean=False,
@@ -105,25 +158,6 @@ class Hurdle(_AboveZero):
             numbered.insert(constant, "const")
         zero = [f"zm_{name}" for name in numbered + ["alpha"] * halves.model1.k_extra]
         return zero + numbered + ["alpha"] * halves.model2.k_extra
-
-    def refresh(self, model: Model) -> None:
-        for each in (model, model.model1, model.model2):
-            refresh_rank(each)
-
-    def intercept_only(self, model: Model) -> Model:
-        keywords: dict[str, Any] = {}
-        for half, kind, power in ((model.model1, "zerodist", "pzero"), (model.model2, "dist", "p")):
-            if half.k_extra:
-                keywords |= {kind: "negbin", power: half.model_main.parameterization}
-        return type(model)(model.endog, np.ones((len(model.endog), 1)), **keywords)
-
-    def inverse_information(self, results: Results) -> Array:
-        return scipy.linalg.block_diag(
-            *(Truncated().inverse_information(half) for half in _halves(results))
-        )
-
-    def score(self, results: Results) -> Array:
-        return np.concatenate([half.model.score(half.params) for half in _halves(results)])
 
 
 FAMILIES = [Truncated(), Hurdle()]

@@ -1,15 +1,19 @@
 """Models with a second design: zero-inflated counts, and beta regression with its precision."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-from statsmodels.tools.numdiff import approx_fprime
 
 from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Design
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._errors import StatsScaleError
+from statsscale._likelihood import densities
+from statsscale._likelihood.likelihood import Boundary, Likelihood
+from statsscale._likelihood.rows import Predictor, RowLikelihood
+from statsscale._likelihood.smooth import Smooth
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, cached, shallow_copy
 from statsscale._statsmodels.attributes.rules import design, now, same
@@ -18,12 +22,14 @@ from statsscale._statsmodels.families.common_attributes import (
     inner_model,
     plus_gained,
 )
-from statsscale._statsmodels.families.discrete import Discrete, quasi_newton_keywords
-from statsscale._statsmodels.families.family import Family, refresh_rank
+from statsscale._statsmodels.families.counts import count_parts, log_factorials
+from statsscale._statsmodels.families.discrete import Discrete, binary_density
+from statsscale._statsmodels.families.family import Family
+from statsscale._statsmodels.families.fitting import Fitting, Keywords, refresh_rank
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.kept import bases_of
 from statsscale._transforms.columns import as_pandas
-from statsscale._typing import Model, Results
+from statsscale._typing import Array, Model
 
 RESULT_CLASSES = "result_class result_class_wrapper result_class_reg result_class_reg_wrapper"
 
@@ -35,9 +41,42 @@ class _ConvertedInflated(Overrides):
         return self.model.exog @ self.params[: self.model.exog.shape[1]]
 
 
+class _InflatedLikelihood(RowLikelihood):
+    def __init__(self, model: Model, keywords: Keywords) -> None:
+        counts, predictors = count_parts(model.model_main, model)
+        self.link, self.zeros = (
+            model.model_infl.link,
+            np.clip(np.mean(model.endog == 0), 0.01, 0.99),
+        )
+        inflation = Predictor(model.exog_infl, self.link(self.zeros / 2))
+        density = partial(densities.inflated, counts, binary_density(model.model_infl))
+        super().__init__(density, [model.endog], [inflation, *predictors], -log_factorials(model))
+
+    def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
+        """Either part can explain the zeros, so try each: these lead to the models nested here."""
+        yield from super().restarts(point, is_interior)
+        for share in (self.zeros / 50, self.zeros):
+            start = self.starts[0].copy()
+            start[self.places[0]] = self.predictors[0].at_level(self.link(share))
+            yield start
+
+    def boundaries(self, point: Array) -> list[Boundary]:
+        found, inflation = super().boundaries(point), self.predictors[0]
+        if self.link.inverse(inflation.values(point[self.places[0]]).max()) < 1e-5 / self.rows:
+            text = "the inflation ({}) is at 0, as there are no excess zeros"
+            found.append(Boundary(range(inflation.width), text))
+        return found
+
+
+def _refresh_inflated(model: Model) -> None:
+    refresh_rank(model)
+    refresh_rank(model.model_main)
+
+
 class ZeroInflated(Discrete):
     models = "ZeroInflatedPoisson ZeroInflatedGeneralizedPoisson ZeroInflatedNegativeBinomialP"
     matrices: Mapping[str, str] = {"main": "exog", "inflation": "exog_infl"}
+    fitting = Fitting(_InflatedLikelihood, refresh=_refresh_inflated)
     wording = Wording("linear predictor of the count part of {}", predicts_mean=False)
     model_rules = (
         Discrete.model_rules
@@ -72,26 +111,34 @@ class ZeroInflated(Discrete):
     def link(self, model: Model, part: str = "main") -> Any:
         return super().link(model) if part == "main" else model.model_infl.link
 
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return quasi_newton_keywords(given)
 
-    def finish_fit(self, results: Results) -> None:
-        """statsmodels' Hessian overflows where a mean is in the hundreds; its score does not."""
-        if results.normalized_cov_params is None and not self.influence.is_sandwich(results):
-            hessian = approx_fprime(results.params, results.model.score, centered=True)
-            results.normalized_cov_params = np.linalg.inv(-(hessian + hessian.T) / 2)
+def _beta_likelihood(model: Model, keywords: Keywords) -> Likelihood:
+    def inverse(link: Any, eta: Smooth) -> Smooth:
+        at = eta.value
+        return eta.through(link.inverse(at), link.inverse_deriv(at), link.inverse_deriv2(at))
 
-    def refresh(self, model: Model) -> None:
-        refresh_rank(model)
-        refresh_rank(model.model_main)
+    def density(y: Array, *etas: Smooth) -> Smooth:
+        mean, precision = inverse(model.link, etas[0]), inverse(model.link_precision, etas[1])
+        is_valid = mean.value.min() > 0 and mean.value.max() < 1 and precision.value.min() > 0
+        return densities.beta(y, mean, precision) + (0 if is_valid else np.nan)
 
-    def failure_cause(self, model: Model) -> str:
-        return f"no excess of zeros, no overdispersion, or {super().failure_cause(model)}"
+    y, link = model.endog, model.link_precision
+    precision = max(y.mean() * (1 - y.mean()) / max(y.var(), 1e-12) - 1, 0.1)
+    predictors = [
+        Predictor(model.exog, model.link(y.mean())),
+        Predictor(
+            model.exog_precision, link(precision), unit=abs(link.deriv(precision) * precision)
+        ),
+    ]
+    likelihood = RowLikelihood(density, [y], predictors)
+    likelihood.is_discrete = False
+    return likelihood
 
 
 class Beta(Family):
     models = "BetaModel"
     matrices: Mapping[str, str] = {"main": "exog", "precision": "exog_precision"}
+    fitting = Fitting(_beta_likelihood, refresh=lambda model: None)
     results_rules = GENERIC_RESULTS | same("df_lr_null df_resid_null k_null")
     model_rules = (
         Family.model_rules
@@ -122,12 +169,6 @@ class Beta(Family):
         if self.column_names(change.old_model, "precision")[0] == "1":
             names[-count:] = [f"precision-{j + 1}" for j in range(count)]
         return names
-
-    def fit_keywords(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-        return quasi_newton_keywords(given)
-
-    def failure_cause(self, model: Model) -> str:
-        return "a precision without bound, as some rows are fitted exactly"
 
 
 def _precision_columns(model: Model) -> Any:

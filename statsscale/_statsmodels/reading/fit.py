@@ -13,7 +13,7 @@ from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.families import family_of, nearest_family
-from statsscale._statsmodels.kept import bases_of
+from statsscale._statsmodels.kept import bases_of, undetermined_of
 from statsscale._statsmodels.reading.constant import constant_weights
 from statsscale._statsmodels.reading.designs import read_designs
 from statsscale._statsmodels.reading.origin import origin_of
@@ -103,7 +103,9 @@ class Fit:
         """Map the fitted parameters to the units of `recipe`, or with None to the formula's."""
         if recipe is None:
             return basis_conversion(self.model)
-        conversion = Conversion(self.layout, self.designs, recipe, bases_of(self.model))
+        conversion = Conversion(
+            self.layout, self.designs, recipe, bases_of(self.model), undetermined_of(self.model)
+        )
         if conversion.response is not None:
             self.require_linear()
         return conversion
@@ -124,7 +126,7 @@ def basis_conversion(model: Model) -> Conversion:
     designs = {
         p: column_design(range(len(family.column_names(model, p))), None) for p in layout.parts
     }
-    return Conversion(layout, designs, None, bases_of(model))
+    return Conversion(layout, designs, None, bases_of(model), undetermined_of(model))
 
 
 def estimates_of(results: Results) -> Estimates:
@@ -135,5 +137,10 @@ def estimates_of(results: Results) -> Estimates:
         df = float(getattr(results, "df_resid_inference", getattr(results, "df_resid", np.inf)))
     model_cov = None if cov is None else family.model_covariance(results)
     return Estimates(
-        family.labels(results.model), np.ravel(results.params, "F"), cov, df, model_cov
+        family.labels(results.model),
+        np.ravel(results.params, "F"),
+        cov,
+        df,
+        model_cov,
+        undetermined_of(results.model),
     )

@@ -7,9 +7,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula
 from cases import CASES, DATA, RAW, SCALED
 from helpers import assert_close, assert_same_table, quietly, undated
+from statsmodels.tools.numdiff import approx_fprime
 from walk import assert_all_same, assert_like_refit, assert_same, is_refusal, read
 
 from statsscale import StatsScaleError, fit_scaled, standardized, unscale
@@ -58,12 +60,17 @@ def test_standardized(engine, name):
     assert_close(cov, np.asarray(by_column.cov_params()))
 
 
+def differenced_score(model, params):
+    return approx_fprime(params, model.score, centered=True)
+
+
 @pytest.mark.parametrize("name", [name for name in CASES if name not in ("gam", "glsar")])
-def test_fit_scaled(engine, name):
+def test_fit_scaled(engine, name, monkeypatch):
     case = CASES[name]
-    options = {"method": "bfgs", "gtol": 1e-9} if name.startswith("mixed") else {}
-    results = quietly(fit_scaled, quietly(case.build, *RAW, DATA), **options, **case.options)
+    results = quietly(fit_scaled, quietly(case.build, *RAW, DATA), **case.options)
     assert results.converged
+    if name == "zero-inflated poisson":  # whose own Hessian leaves out the block between its parts
+        monkeypatch.setattr(sm.ZeroInflatedPoisson, "hessian", differenced_score)
     refit = case(RAW, start=results)
     names_optimiser = {"summary2"} if hasattr(refit, "mle_retvals") else set()
     assert_like_refit(results, refit, max(case.rtol, 1e-5), PATH.get(name, set()) | names_optimiser)

@@ -47,6 +47,9 @@ def with_options():
     yield (ordered := from_formula(OrderedModel, "grade ~ b", few).fit(disp=0))
     ordered.bootstrap(2)
     yield fit_scaled(sm.GLM(d.y, sm.add_constant(d.a), F.Gaussian()))._results._change.old_results
+    yield fit_scaled(
+        smf.logit("yes ~ yes_too", d.assign(yes_too=d.yes))
+    )._results._change.old_results
     for cls, response in [(sm.BinomialBayesMixedGLM, "yes"), (sm.PoissonBayesMixedGLM, "count")]:
         model = cls.from_formula(f"{response} ~ b", {"group": "0 + C(group)"}, few)
         yield model.fit_vb() if response == "yes" else model.fit_map()

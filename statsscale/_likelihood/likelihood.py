@@ -1,0 +1,84 @@
+"""What the search asks of a log-likelihood."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from statsscale._typing import Array
+
+
+class Height(NamedTuple):
+    """The log-likelihood at `point`. Its `information` is minus the Hessian."""
+
+    point: Array
+    value: float
+    gradient: Array
+    information: Array
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.value + self.gradient.sum() + self.information.sum()))
+
+
+class Boundary(NamedTuple):
+    """The parameters `at` these places have no standard error. `text` has {} for their names."""
+
+    at: Sequence[int]
+    text: str
+
+
+class Likelihood(ABC):
+    """A function of a *point*: the parameters, put on scales where a step of 1 is a large one.
+
+    Attributes
+    ----------
+    rows
+        The number of independent observations.
+    starts
+        Points to start from. The first at which the likelihood is finite is taken.
+    floors
+        By its place in a point, the log below which each dispersion counts as 0.
+    is_discrete
+        Whether the response is one that some columns could predict perfectly.
+    is_llf
+        Whether its value is statsmodels' ``llf``, and not just highest at the same point.
+    boundary_converges
+        Whether a maximum on a boundary counts as converged.
+    resolution
+        The information per row below which it is rounding error.
+    """
+
+    rows: float
+    starts: Sequence[Array]
+    floors: Mapping[int, float] = MappingProxyType({})
+    is_discrete = is_llf = True
+    boundary_converges = False
+    resolution = 1e-10
+
+    @abstractmethod
+    def at(self, point: Array) -> Height: ...
+
+    def params(self, point: Array) -> Array:
+        """Return statsmodels' parameters at `point`."""
+        return point
+
+    def point(self, params: Array) -> Array:
+        return params
+
+    def rates(self, point: Array) -> Array:
+        """Return the derivative of each parameter with respect to its own entry of `point`."""
+        return np.ones(len(point))
+
+    def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
+        """List further starts, where there may be a higher maximum than that at `point`."""
+        return ()
+
+    def boundaries(self, point: Array) -> list[Boundary]:
+        return []
+
+    def in_params(self, directions: Array) -> Array:
+        """Turn columns that are directions among points into directions among parameters."""
+        return directions

@@ -1,0 +1,106 @@
+"""The guarded search: Newton's method, kept from overshooting and from heading downhill."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from statsscale._likelihood.likelihood import Height, Likelihood
+from statsscale._typing import Array
+
+# Limits on a step's predicted gain, which is its squared length in standard errors.
+_NOTHING = 1e-12
+_LITTLE = 1e-9  # enough where the steps have stopped shrinking fast, as they do towards infinity
+_ROUNDING = 1e-6  # a smaller gain may be lost in adding up the likelihood
+
+_FIRST_REACH = 2.0
+_HALVINGS = 40
+
+
+class Climb(NamedTuple):
+    """Where a search ended, and why.
+
+    `ending` is "top" if no step gains anything, "limit" if the iterations ran out, or "stuck" if
+    the likelihood slopes but every step along that slope fails. The columns of `flat` are the
+    directions in which a top lies at infinity, or is not determined.
+    """
+
+    height: Height
+    iterations: int
+    ending: str
+    flat: Array
+
+
+def height_at(likelihood: Likelihood, point: Array) -> Height | None:
+    """Evaluate the likelihood, or return None where it is not finite."""
+    try:
+        height = likelihood.at(point)
+    except np.linalg.LinAlgError:
+        return None
+    return height if height.is_finite else None
+
+
+def search(
+    likelihood: Likelihood, start: Height, limit: int, callback: Callable[[Array], object]
+) -> Climb:
+    """Climb from `start`, and from any further starts that the likelihood then asks for."""
+    best = _climb(likelihood, start, limit, callback)
+    if best.ending == "limit":
+        return best
+    point = best.height.point
+    is_interior = best.ending == "top" and not (best.flat.size or likelihood.boundaries(point))
+    for restart in likelihood.restarts(point, is_interior):
+        if (height := height_at(likelihood, restart)) is not None:
+            other = _climb(likelihood, height, limit, callback)
+            if other.height.value > best.height.value + _ROUNDING:
+                best = other
+    return best
+
+
+def _climb(
+    likelihood: Likelihood, here: Height, limit: int, callback: Callable[[Array], object]
+) -> Climb:
+    reach, last_gain, iteration = _FIRST_REACH, np.inf, 0
+    while True:
+        # Along each axis of the curvature, go uphill by Newton's distance, but not beyond reach.
+        curvatures, axes = np.linalg.eigh(here.information)
+        largest, slopes = abs(curvatures).max(initial=1e-300), here.gradient @ axes
+        distances = slopes / np.maximum(abs(curvatures), 1e-14 * largest)
+        gain = slopes @ distances
+        is_level = gain < _NOTHING or last_gain / 10 < gain < _LITTLE
+        is_saddle = curvatures.min(initial=0) < -1e-6 * max(largest, likelihood.rows)
+        if is_level and is_saddle:
+            distances[0], gain = reach, np.inf
+        elif is_level or iteration >= limit:
+            ending = "top" if gain < _ROUNDING else "limit"
+            break
+
+        step = axes @ distances.clip(-reach, reach)
+        higher, halvings = _step_up(likelihood, here, step, _ROUNDING * (gain < _ROUNDING))
+        if higher is None or iteration >= limit:
+            ending = "top" if is_level or gain < 1e-4 else "stuck"
+            break
+        if halvings:
+            reach = max(reach / 2, _FIRST_REACH)
+        elif abs(distances).max() > reach:
+            reach *= 2
+        here, last_gain, iteration = higher, gain, iteration + 1
+        callback(here.point)
+
+    # A weak curvature alone is no fault. It is one if the steps stay long, or if it is nil.
+    is_weak = curvatures < 1e-6 * likelihood.rows
+    is_moving = abs(distances) * np.sqrt(likelihood.rows) > 0.03
+    is_nil = curvatures < max(likelihood.resolution * likelihood.rows, 1e-14 * largest)
+    is_flat = is_weak & (is_weak & (is_moving | is_nil)).any()
+    return Climb(here, iteration, ending, axes[:, is_flat])
+
+
+def _step_up(
+    likelihood: Likelihood, here: Height, step: Array, slack: float
+) -> tuple[Height | None, int]:
+    """Halve `step` until the likelihood is finite and higher; also count the halvings."""
+    for halvings in range(_HALVINGS):
+        there = height_at(likelihood, here.point + step / 2**halvings)
+        if there is not None and there.value > here.value - slack:
+            return there, halvings
+    return None, _HALVINGS
