@@ -212,7 +212,7 @@ def _require_square(random: DesignMap) -> None:
 def _on_triangle(times_a: Callable[..., Array], triangles: Array) -> Array:
     """Turn each column, the lower triangle of some S, into that of A S A'."""
     size = int(np.sqrt(2 * len(triangles)))
-    i, j = np.tril_indices(size)
+    i, j = np.nonzero(np.tri(size))
     square = np.empty((size, size, triangles.shape[1]), triangles.dtype)
     square[i, j] = square[j, i] = triangles
     for _ in range(2):

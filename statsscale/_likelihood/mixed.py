@@ -10,7 +10,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from statsscale._likelihood.likelihood import Boundary, Height, Likelihood
 from statsscale._typing import Array, Indices
@@ -41,22 +40,44 @@ def _triangle(size: int) -> Array:
     return basis
 
 
-class GroupSums:
-    """The sums for the designs `x` and `z`, where `codes` number the groups from 0."""
+@cache
+def _squaring(size: int, components: int) -> Array:
+    """Return T, such that each variance is ``roots @ T[k] @ roots / 2``."""
+    rows, columns = np.tril_indices(size)
+    count = len(rows) + components
+    tensor, own = np.zeros((count,) * 3), np.arange(len(rows), count)
+    pairs = _triangle(size)[:, rows[:, None], rows] * (columns[:, None] == columns)
+    tensor[: len(rows), : len(rows), : len(rows)] = pairs * (1 + (rows == columns))[:, None, None]
+    tensor[own, own, own] = 2
+    return tensor
 
-    def __init__(self, y: Array, x: Array, z: Array, codes: Indices, reml: bool) -> None:
+
+def _times(matrix: Array, stack: Array) -> Array:
+    """Multiply each group's matrix in `stack` by `matrix`."""
+    return (matrix @ stack.reshape(len(stack), -1)).reshape(stack.shape)
+
+
+class GroupSums:
+    """The sums for the designs `x` and `z`, whose groups are runs of rows from `starts`."""
+
+    def __init__(self, y: Array, x: Array, z: Array, starts: Indices, reml: bool) -> None:
         gram = x.T @ x
         self.ols = np.linalg.solve(gram, y @ x)
         y = y - x @ self.ols  # what is left is small, so its sums keep their digits
         self.size, self.reml, self.count = z.shape[1], reml, len(y) - reml * x.shape[1]
-        self.total = scipy.linalg.block_diag(gram, y @ y)
-        self.total[-1, :-1] = self.total[:-1, -1] = y @ x
-        columns = [*z.T, *x.T, y]
-        self.sums = np.array([[np.bincount(codes, a * b) for b in columns] for a in z.T])
+        self.total = np.block([[gram, (y @ x)[:, None]], [y @ x, y @ y]])
+        columns, product = [*z.T, *x.T, y], np.empty(len(y))
+        self.sums = np.empty((self.size, len(columns), len(starts)))
+        for i, j in np.ndindex(self.sums.shape[:2]):
+            if j < i:
+                self.sums[i, j] = self.sums[j, i]
+            else:
+                np.multiply(columns[i], columns[j], out=product)
+                self.sums[i, j] = np.add.reduceat(product, starts)
 
     def solved(self, root: Array) -> tuple[Array, float]:
         """Return ``P Z'V⁻¹[Z X y]`` by group, and the sum of log det V, for P = root root'."""
-        right = np.tensordot(root.T, self.sums, 1)
+        right = _times(root.T, self.sums)
         left = root.T @ right[:, : self.size] + np.eye(self.size)[:, :, None]
         log_determinant = 0.0
         for i in range(self.size):  # Gauss-Jordan elimination, in all groups at once
@@ -66,7 +87,7 @@ class GroupSums:
             for j in (j for j in range(self.size) if j != i):
                 right[j] -= left[j, i] * right[i]
                 left[j] -= left[j, i] * left[i]
-        return np.tensordot(root, right, 1), log_determinant
+        return _times(root, right), log_determinant
 
     def profile(self, root: Array, components: Array | None = None) -> Profile:
         q, count, basis = self.size, self.count, _triangle(self.size)
@@ -83,10 +104,10 @@ class GroupSums:
         zz, zx = whitened[:, :q], whitened[:, q:-1]
         zr = whitened[:, -1] - effects @ zx
         spread = zr[:, None] * (zr / scale)
-        explained = np.tensordot(basis, spread.sum(axis=2))
+        explained = np.einsum("jab,ab", basis, spread.sum(axis=2))
         if self.reml:
             spread += np.einsum("apg,bpg->abg", zx, inverse @ zx)
-        gradient = np.tensordot(basis, (spread - zz).sum(axis=2)) / 2
+        gradient = np.einsum("jab,ab", basis, (spread - zz).sum(axis=2)) / 2
 
         pairs = _over_groups(zz, zz / 2 - spread)
         variances = np.einsum("jab,kcd,bcda->jk", basis, basis, pairs)
@@ -95,7 +116,9 @@ class GroupSums:
             changes = inverse @ np.einsum("jab,apbr->jpr", basis, _over_groups(zx, zx))
             variances += np.einsum("jpr,krp->jk", changes, changes) / 2
         cross = -np.einsum("jab,apb->jp", basis, _over_groups(zx, zr)) / scale
-        hessian = np.block([[-total[:-1, :-1] / scale, cross.T], [cross, variances]])
+        hessian = np.vstack(
+            [np.hstack([-total[:-1, :-1] / scale, cross.T]), np.hstack([cross, variances])]
+        )
         return Profile(value, self.ols + effects, scale, gradient, hessian)
 
 
@@ -138,14 +161,14 @@ class MixedLikelihood(Likelihood):
         self.starts = [0.5 * self.is_sd]
         self._last: tuple[Array, Profile] | None = None
 
-    def _roots(self, point: Array) -> tuple[Array, Array]:
-        values, factor = self.fixed.copy(), np.zeros((len(self.sizes),) * 2)
-        values[self.is_free] = point * self.units
-        factor[self.lower] = values[: self.entries]
-        return factor, values[self.entries :]
+    def _roots(self, point: Array) -> Array:
+        roots = self.fixed.copy()
+        roots[self.is_free] = point * self.units
+        return roots
 
     def variances(self, point: Array) -> tuple[Array, Array]:
-        factor, sds = self._roots(point)
+        roots, factor = self._roots(point), np.zeros((len(self.sizes),) * 2)
+        factor[self.lower], sds = roots[: self.entries], roots[self.entries :]
         ridge = np.maximum(_RIDGE / self.sizes**2, 1e-14 * np.square(factor).sum(axis=1))
         return factor @ factor.T + np.diag(ridge), sds**2 + _RIDGE
 
@@ -156,22 +179,16 @@ class MixedLikelihood(Likelihood):
         return self._last[1]
 
     def at(self, point: Array) -> Height:
-        found, (factor, sds), p = self.profile(point), self._roots(point), self.fixed_effects
+        found, p = self.profile(point), self.fixed_effects
         cross = found.hessian[p:, :p]
         hessian = found.hessian[p:, p:] - cross @ np.linalg.solve(found.hessian[:p, :p], cross.T)
 
         # The chain rule, from the variances to their roots.
-        (i, j), basis = self.lower, _triangle(len(factor))
-        jacobian = scipy.linalg.block_diag(
-            (basis @ factor)[:, i, j] * (1 + (i == j))[:, None], np.diag(2 * sds)
-        )
-        slopes = np.tensordot(found.gradient[: self.entries] * (1 + (i == j)), basis, 1)
-        bends = scipy.linalg.block_diag(
-            slopes[np.ix_(i, i)] * (j[:, None] == j), np.diag(2 * found.gradient[self.entries :])
-        )
-        information = -(jacobian.T @ hessian @ jacobian + bends)[np.ix_(self.is_free, self.is_free)]
-        gradient = (found.gradient @ jacobian)[self.is_free] * self.units
-        return Height(point, found.value, gradient, information * np.outer(self.units, self.units))
+        squaring = _squaring(len(self.sizes), len(self.fixed) - self.entries)
+        jacobian = (squaring @ self._roots(point))[:, self.is_free] * self.units
+        bends = (squaring.T @ found.gradient)[self.is_free][:, self.is_free] * self.units
+        information = -(jacobian.T @ hessian @ jacobian + bends * self.units[:, None])
+        return Height(point, found.value, found.gradient @ jacobian, information)
 
     def params(self, point: Array) -> Array:
         cov, components = self.variances(point)

@@ -18,9 +18,22 @@ from statsscale._typing import Array, Model, Results
 _OF_THE_MODEL = ("reml", "free", "cov_pen", "full_output", "do_cg", "niter_sa")
 
 
+def in_runs(groups: Array, count: int) -> tuple[Any, Array]:
+    """Return an order of the rows in which each of the `count` groups is one run, and the starts."""
+    starts = np.flatnonzero(groups[1:] != groups[:-1]) + 1
+    if len(starts) + 1 == count:
+        return slice(None), np.append(0, starts)
+    codes = pd.factorize(groups, size_hint=count)[0]
+    sizes = np.bincount(codes)
+    return np.argsort(
+        codes.astype(np.min_scalar_type(count)), kind="stable"
+    ), sizes.cumsum() - sizes
+
+
 def group_sums(model: Model, reml: bool) -> GroupSums:
-    codes = pd.factorize(np.asarray(model.groups))[0]
-    return GroupSums(model.endog, model.exog, model.exog_re, codes, reml)
+    order, starts = in_runs(np.asarray(model.groups), model.n_groups)
+    x, z = (each.T[:, order].T for each in (model.exog, model.exog_re))
+    return GroupSums(model.endog[order], x, z, starts, reml)
 
 
 def _unpacked(model: Model, params: Array) -> MixedLMParams:
@@ -59,8 +72,9 @@ def _likelihood(model: Model, keywords: Keywords) -> MixedLikelihood:
     model.reml, model.cov_pen = keywords.get("reml", True), keywords.get("cov_pen")
     model._freepat, model.fe_pen, model._cov_sing = keywords.get("free"), None, 0
 
+    z = model.exog_re
     profile = partial(_own_profile, model) if model.k_vc else group_sums(model, model.reml).profile
-    sizes = np.sqrt(np.mean(np.square(model.exog_re), axis=0)) if model.k_re else np.zeros(0)
+    sizes = np.sqrt(np.diag(z.T @ z) / len(z)) if model.k_re else np.zeros(0)
     variances = np.r_[np.eye(model.k_re)[np.tril_indices(model.k_re)], np.ones(model.k_vc)]
     is_free = np.ones(len(variances), bool)
     if model._freepat is not None:  # the others stay at their start
