@@ -10,6 +10,7 @@ PARTS = {
     "memory": "speed",
     "functions": "speed",
     "fitting": "fitting",
+    "mixed": "fitting",
     "report": "fitting",
     "convergence": "convergence",
     "coverage": "intervals",

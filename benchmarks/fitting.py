@@ -2,15 +2,18 @@
 
 import tracemalloc
 import warnings
+from copy import copy, deepcopy
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 from scipy.special import expit
+from statsmodels.discrete import truncated_model as truncated
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
-from timing import best_times, milliseconds, print_race_header, race
+from timing import print_race_header, race
 
 import statsscale.api as smf
 from statsscale import coefficients, fit_scaled
@@ -38,33 +41,106 @@ def simulate(rows: int) -> pd.DataFrame:
     )
 
 
+def wide(rows: int, columns: int, is_raw: bool) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return a design without its constant, in raw units or well scaled, and a linear predictor."""
+    rng = np.random.default_rng(columns)
+    scores = rng.normal(size=(rows, columns - 1)) + 0.4 * rng.normal(size=(rows, 1))
+    signal = scores @ rng.normal(size=columns - 1) * 0.5 / np.sqrt(columns)
+    sizes = np.resize([12, 3, 20, 0.5, 8], columns - 1)
+    return pd.DataFrame((scores + 3) * sizes if is_raw else scores).add_prefix("x"), signal
+
+
+def searched(columns: int, is_raw: bool) -> dict:
+    x, signal = wide(100_000, columns, is_raw)
+    rng, design = np.random.default_rng(0), sm.add_constant(x)
+    count = rng.poisson(np.exp(1 + signal) * rng.gamma(2, 0.5, len(x)))
+    grade = np.digitize(signal + rng.logistic(size=len(x)), [-1, 0, 1])
+    return {
+        "negative binomial": sm.NegativeBinomial(count, design),
+        "beta": BetaModel(rng.beta(10 * expit(signal), 10 * expit(-signal)), design),
+        "truncated": truncated.TruncatedLFNegativeBinomialP(count, design),
+        "hurdle": truncated.HurdleCountModel(count, design),
+        "ordered": OrderedModel(grade, x, distr="logit"),
+        "zero-inflated negative binomial": sm.ZeroInflatedNegativeBinomialP(
+            count * (rng.random(len(x)) < 0.7), design
+        ),
+    }
+
+
+def peak_in_designs(work, model) -> float:
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / model.exog.nbytes
+
+
 def print_fitting() -> None:
     """The model is built beforehand, so these are the times of fitting alone."""
     warnings.simplefilter("ignore")
     print_race_header()
-    data, terms = simulate(100_000), "age * income + I(age**2) + school"
-    for units, frame in {"thousands": data, "dollars": data.eval("income = 1000 * income")}.items():
-        for name, model in {
-            "negative binomial": smf.negativebinomial(f"count ~ {terms}", frame),
-            "ordered": OrderedModel.from_formula(f"grade ~ {terms}", frame, distr="logit"),
-            "beta": BetaModel.from_formula(f"share ~ {terms}", frame),
-        }.items():
-            work, ours = f"{name}, 100,000 rows, income in {units}", partial(fit_scaled, model)
-            raw = partial(model.fit, method="bfgs", maxiter=1000, disp=0)
-            if raw().llf > ours().llf - 0.01:
-                race(work, 2, ours, {"raw BFGS": raw})
-            else:
-                own = milliseconds(best_times({work: ours})[work])
-                print(f"| {work} | {own} | raw BFGS misses the maximum | | |")
+    peaks = {}
+    for columns, is_raw in product((5, 20), (True, False)):
+        for name, model in searched(columns, is_raw).items():
+            is_slow = name.startswith(("ordered", "zero"))
+            if is_slow and columns == 5:
+                continue
+
+            def ours(model=model):
+                return fit_scaled(model).bse
+
+            def plain(model=model):
+                return deepcopy(model).fit(method="bfgs", maxiter=1000, disp=0)
+
+            work = f"{name}, {columns} {'raw' if is_raw else 'scaled'} columns"
+            race(work, 10 if is_slow else 1 + is_raw, ours, {"BFGS": plain}, turns=1)
+            peaks[f"{name}, {columns} columns"] = peak_in_designs(ours, model)
+
+    terms = "age * income + I(age**2) + school"
     for rows in (1000, 100_000, 1_000_000):
         data = simulate(rows)
-        for name, model, options in [
-            ("OLS", smf.ols(f"y ~ {terms}", data), {}),
-            ("logit", smf.logit(f"yes ~ {terms}", data), {"disp": 0}),
-            ("GLM", smf.glm(f"count ~ {terms}", data, family=sm.families.Poisson()), {}),
-        ]:
-            peer = {"raw": lambda m=model, o=options: m.fit(**o).bse}
-            race(f"{name}, {rows:,} rows", 1 / 1.5, lambda m=model: fit_scaled(m).bse, peer)
+        cox = data[: min(rows, 20_000)].eval("time = exp(-y)")
+        models = {
+            "OLS": (smf.ols(f"y ~ {terms}", data), {}),
+            "logit": (smf.logit(f"yes ~ {terms}", data), {"disp": 0}),
+            "Poisson": (smf.poisson(f"count ~ {terms}", data), {"disp": 0}),
+            "GLM": (smf.glm(f"count ~ {terms}", data, family=sm.families.Poisson()), {}),
+        } | ({"Cox": (smf.phreg(f"time ~ {terms}", cox), {})} if rows < 1_000_000 else {})
+        for name, (model, options) in models.items():
+            peer = {"plain": lambda m=model, o=options: copy(m).fit(**o).bse}
+            work = f"{name}, {len(model.exog):,} rows"
+            race(work, 1 / 1.5, lambda m=model: fit_scaled(m).bse, peer, turns=2)
+            if rows == 1_000_000:
+                peaks[name] = peak_in_designs(partial(fit_scaled, model), model)
+    worst = max(peaks, key=peaks.get)
+    print(f"\nThe highest peak of memory is {peaks[worst]:.1f} designs ({worst}).")
+
+
+def multilevel(groups: int, size: int = 20) -> pd.DataFrame:
+    rng = np.random.default_rng(groups)
+    g = np.repeat(np.arange(groups), size)
+    x, z = rng.normal(size=(2, len(g))) + rng.normal(size=groups)[g]
+    level, slope = rng.normal(size=(2, groups))[:, g]
+    y = 2 + level + (0.5 + 0.4 * slope) * x + 0.3 * z + rng.normal(size=len(g))
+    return pd.DataFrame({"y": y, "x": x, "z": z, "g": g})
+
+
+def print_mixed() -> None:
+    import mixedlm_rs
+
+    warnings.simplefilter("ignore")
+    print_race_header()
+    for groups in (1000, 5000, 50_000):
+        data, work = multilevel(groups), f"a random slope, {groups:,} groups of 20"
+        model = smf.mixedlm("y ~ x + z", data, groups="g", re_formula="x")
+        rust = mixedlm_rs.MixedLM.from_formula("y ~ x + z", data, groups="g", re_formula="x")
+
+        def ours(model=model):
+            return fit_scaled(model).bse
+
+        race(work, 50, ours, {"plain": lambda model=model: model.fit().bse}, turns=1)
+        race(work, 1, ours, {"mixedlm-rs": rust.fit})
+    print(f"\nThe peak of memory is {peak_in_designs(ours, model):.1f} designs.")
 
 
 def bootstrap(fit, repeats: int = 1000) -> np.ndarray:

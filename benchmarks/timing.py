@@ -5,13 +5,13 @@ import timeit
 from collections.abc import Callable
 
 
-def best_times(ways: dict[str, Callable], budget: float = 2.0) -> dict[str, float]:
-    """Give each way 5 turns, or more within `budget` seconds, and keep its best time.
+def best_times(ways: dict[str, Callable], budget: float = 2.0, least: int = 5) -> dict[str, float]:
+    """Give each way at `least` so many turns, or more within `budget` seconds, and keep its best time.
 
     A turn repeats a way for 50 ms, so that none pays for the memory that another has just freed.
     """
     times, start, turns = {name: [] for name in ways}, time.perf_counter(), 0
-    while turns < 5 or time.perf_counter() - start < budget:
+    while turns < least or time.perf_counter() - start < budget:
         turns += 1
         for name, way in ways.items():
             turn = []
@@ -21,9 +21,11 @@ def best_times(ways: dict[str, Callable], budget: float = 2.0) -> dict[str, floa
     return {name: min(each) for name, each in times.items()}
 
 
-def race(work: str, target: float, ours: Callable, peers: dict[str, Callable]) -> None:
+def race(
+    work: str, target: float, ours: Callable, peers: dict[str, Callable], turns: int = 5
+) -> None:
     """Print a row of a Markdown table: how many times faster we are than the fastest peer."""
-    times = best_times({"statsscale": ours, **peers})
+    times = best_times({"statsscale": ours, **peers}, least=turns)
     own, peer = times.pop("statsscale"), min(times, key=times.get)
     ratio = times[peer] / own
     verdict = "" if ratio >= target else " (missed)"

@@ -30,6 +30,12 @@ class Boundary(NamedTuple):
     text: str
 
 
+def floored(information: Array, least: float = 0.0, share: float = 0.0) -> Array:
+    """Raise each eigenvalue to at `least` so much, and to this `share` of the largest."""
+    curvatures, axes = np.linalg.eigh(information)
+    return axes * np.maximum(abs(curvatures), max(least, share * curvatures[-1])) @ axes.T
+
+
 class Likelihood(ABC):
     """A function of a *point*: the parameters, put on scales where a step of 1 is a large one.
 
@@ -74,6 +80,13 @@ class Likelihood(ABC):
 
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
         """List further starts, where there may be a higher maximum than that at `point`."""
+        return ()
+
+    def softened(self) -> Iterable["Likelihood"]:
+        """If the likelihood ends at an edge, list ever closer ones that fall away before it.
+
+        Steps jam against an edge, but the maxima of these lead along it.
+        """
         return ()
 
     def boundaries(self, point: Array) -> list[Boundary]:

@@ -54,6 +54,12 @@ def search(
             other = _climb(likelihood, height, limit, callback)
             if other.height.value > best.height.value + _ROUNDING:
                 best = other
+
+    point = start.point
+    for soft in () if is_interior else likelihood.softened():
+        other = _climb(soft, soft.at(point), limit, callback)
+        point = other.height.point
+        best = other._replace(height=likelihood.at(point))
     return best
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from statsmodels.tools.sm_exceptions import PerfectSeparationError
 
 from statsscale._errors import StatsScaleError
-from statsscale._likelihood.likelihood import Height, Likelihood
+from statsscale._likelihood.likelihood import Height, Likelihood, floored
 from statsscale._search.climb import Climb, height_at, search
 from statsscale._search.problem import Problem
 from statsscale._search.verdict import Verdict, judge
@@ -107,8 +107,7 @@ def _found(likelihood: Likelihood, reached: Height, best: Climb, verdict: Verdic
     """Give flat directions a large but finite variance, so that the others keep their digits."""
     information, params = reached.information, likelihood.params(reached.point)
     if not verdict.converged:
-        curvatures, axes = np.linalg.eigh(information)
-        information = axes * np.maximum(abs(curvatures), 1e-7 * likelihood.rows) @ axes.T
+        information = floored(information, 1e-7 * likelihood.rows)
     rates, is_held = likelihood.rates(reached.point), np.zeros(len(params), bool)
     if verdict.undetermined is not None:
         is_held = np.linalg.norm(verdict.undetermined, axis=1) > 1e-6

@@ -2,20 +2,22 @@
 
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from cases import F, from_formula, polished
+from cases import CASES, DATA, RAW, F, from_formula, polished
 from helpers import assert_close, assert_same_table, quietly
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
-from statsmodels.regression.mixed_linear_model import MixedLMParams
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import statsscale.api as smf
 from statsscale import StatsScaleError, fit_scaled, linear_hypothesis, slopes, standardized, unscale
+
+NAMED = "glm logit negativebinomial hurdle mixed phreg ordered beta zero-inflated".split()
 
 
 @pytest.fixture
@@ -141,21 +143,6 @@ def test_a_start_is_in_the_models_units(data):
         fit_scaled(model, start_params=[0, 0])
 
 
-def test_mixed_keywords_keep_their_meaning(sleep):
-    model = smf.mixedlm("Reaction ~ Days", sleep, groups="Subject", re_formula="Days")
-    best = fit_scaled(model, reml=False)
-    assert (best.method, best.llf) == ("ML", pytest.approx(-875.9697, abs=1e-3))
-    assert_same_table(
-        fit_scaled(model, reml=False, start_params=best.params_object, maxiter=1), best, 1e-4
-    )
-    free = MixedLMParams.from_components(np.ones(2), np.eye(2))
-    diagonal = fit_scaled(model, free=free)
-    assert diagonal.cov_re.iloc[0, 1] == 0
-    assert diagonal.llf == pytest.approx(model.fit(free=free).llf, abs=1e-4)
-    with pytest.raises(StatsScaleError, match="another model"):
-        fit_scaled(model, free=MixedLMParams.from_components(np.array([1.0, 0]), np.eye(2)))
-
-
 @pytest.mark.parametrize(
     "build",
     [
@@ -182,14 +169,6 @@ def test_an_iteration_limit_is_kept(data):
         assert not fit_scaled(smf.logit("yes ~ a * b", data), maxiter=1).converged
 
 
-def test_no_overdispersion_is_named(data):
-    data["even"] = 3 + data.yes
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        with pytest.raises((StatsScaleError, ConvergenceWarning), match="no overdispersion"):
-            fit_scaled(smf.negativebinomial("even ~ a", data))
-
-
 def test_refusals(data):
     data = data.assign(total=1e4 + data.a + data.b, one=3.0)
     for model, keywords, message in [
@@ -203,3 +182,58 @@ def test_refusals(data):
             fit_scaled(model, **keywords)
     with pytest.raises(ValueError, match="cov_type"):
         fit_scaled(smf.ols("y ~ a", data), cov_type="none")
+
+
+@pytest.mark.parametrize("name", [n for n in CASES if n.split()[0] in NAMED])
+def test_a_named_method_runs_under_the_same_verdict(name):
+    model = quietly(CASES[name].build, *RAW, DATA)
+    best, named = fit_scaled(model), fit_scaled(model, method="bfgs", gtol=1e-7)
+    assert named.converged
+    assert named.llf == pytest.approx(best.llf, abs=1e-4)
+    with pytest.warns(ConvergenceWarning, match="method that you named stopped short") as caught:
+        assert not fit_scaled(model, method="nm", maxiter=2).converged
+    assert len(caught) == 1
+
+
+def test_threads_change_nothing(data):
+    models = [smf.quantreg("y ~ a * b", data), smf.negativebinomial("count ~ a * b", data)] * 20
+    options = [{"max_iter": 3}, {}] * 20
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        filters = list(warnings.filters)
+        with ThreadPoolExecutor(4) as pool:
+            fits = list(pool.map(lambda m, o: fit_scaled(m, **o), models, options))
+        assert warnings.filters == filters
+    assert [fit.converged for fit in fits] == [False, True] * 20
+    assert len({tuple(fit.params) for fit in fits}) == 2
+
+
+def test_an_attribute_that_might_hold_the_raw_design(data, monkeypatch):
+    model = smf.phreg("time ~ a + b", data)
+    model.note = "the user's own, which does no harm"
+    assert_same_table(fit_scaled(model), model.fit(), 1e-6)
+    monkeypatch.setattr(sm.PHReg, "surv", property(lambda self: self.renamed), raising=False)
+    model.renamed = vars(model).pop("surv")
+    with pytest.raises(StatsScaleError, match="reads renamed"):
+        fit_scaled(model)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+@pytest.mark.parametrize(
+    ("build", "power"),
+    [
+        (smf.rlm, 1),
+        (smf.quantreg, 1),
+        (smf.glm, 1),
+        (lambda t, d: quietly(smf.glm, t, d, family=F.Gamma()), -1),
+        (lambda t, d: quietly(smf.glm, t, d, family=F.InverseGaussian()), -2),
+        (lambda t, d: smf.gee(t, "group", d, cov_struct=sm.cov_struct.Exchangeable()), 1),
+        (lambda t, d: smf.mixedlm(t, d, groups="group"), 1),
+    ],
+)
+def test_the_responses_units_change_nothing_else(data, build, power, unit):
+    data = data[:119]  # an odd number, so that a median is unique
+    fit, other = (fit_scaled(build("y ~ a + b", d)) for d in (data, data.assign(y=data.y * unit)))
+    assert other.converged
+    for name in ("params", "bse"):
+        assert_close(getattr(other, name)[:3] / unit**power, getattr(fit, name)[:3], 1e-5)

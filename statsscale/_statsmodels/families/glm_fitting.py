@@ -1,5 +1,6 @@
 """How `fit_scaled` fits GLM and GEE."""
 
+from collections.abc import Iterator
 from copy import copy
 
 import numpy as np
@@ -8,11 +9,11 @@ from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWr
 
 from statsscale._blocks import row_blocks
 from statsscale._errors import StatsScaleError
-from statsscale._likelihood.likelihood import Boundary
+from statsscale._likelihood.likelihood import Boundary, Likelihood, floored
 from statsscale._likelihood.rows import Predictor, RowLikelihood
 from statsscale._likelihood.smooth import Smooth
 from statsscale._statsmodels.families.counts import offset_of
-from statsscale._statsmodels.families.fitting import Fitting, Found, Keywords
+from statsscale._statsmodels.families.fitting import Fitting, Found, Keywords, standing_in
 from statsscale._typing import Array, Model, Results
 
 
@@ -66,9 +67,15 @@ class _Deviance(RowLikelihood):
         expected = pull * slope**2
         bend = link.inverse_deriv2(eta.value) - slope**2 * family.variance.deriv(mean) / variance
         observed = expected - pull * misses * bend
-        if self.can_leave:  # the expected information grows near an end, so steps slide along it
-            observed = np.maximum(observed, expected)
         return eta.through(-family.deviance(y, mean, weights) / 2, pull * misses * slope, -observed)
+
+    def softened(self) -> Iterator[Likelihood]:
+        """A response that is a little inside its range keeps every mean off the ends."""
+        y, weights = self.data
+        for share in (1e-1, 1e-3, 1e-5, 1e-7, 1e-9) if self.can_leave else ():
+            soft = copy(self)
+            soft.data = [y + share * (y.mean() - y), weights]
+            yield soft
 
     def boundaries(self, point: Array) -> list[Boundary]:
         if self.can_leave:
@@ -92,9 +99,13 @@ def _glm_results(model: Model, found: Found, keywords: Keywords) -> Results:
     first = model.fit(found.params, maxiter=0, scale=keywords.get("scale"))._results
     model.weights = model.iweights * model.n_trials * model.family.weights(model.mu)
     blocks = ((model.exog[at], model.weights[at]) for at in row_blocks(len(model.exog), 8))
-    sizes, axes = np.linalg.eigh(sum((x.T * weights) @ x for x, weights in blocks))
-    cov = axes / np.maximum(sizes, 1e-14 * sizes[-1]) @ axes.T
-    results = GLMResults(model, found.params, cov, first.scale, **chosen)
+    information = sum((x.T * weights) @ x for x, weights in blocks)
+    tamed = {}
+    if found.is_held.any():  # as the search's own information is
+        hessian = -floored(-model.hessian(found.params), share=1e-7)
+        information, tamed = floored(information, share=1e-7), {"hessian": lambda *_: hessian}
+    with standing_in(model, **tamed):
+        results = GLMResults(model, found.params, np.linalg.inv(information), first.scale, **chosen)
     results.method, results.mle_settings = first.method, first.mle_settings
     results.fit_history = first.fit_history | {"iteration": found.iterations}
     return GLMResultsWrapper(results)

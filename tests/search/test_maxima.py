@@ -1,0 +1,170 @@
+"""Models that unguarded optimisers get wrong. The values are from R, or from a nested model."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.optimize
+import scipy.special
+import statsmodels.api as sm
+from cases import F
+from helpers import assert_close, quietly, real
+from statsmodels.discrete import truncated_model as truncated
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+import statsscale.api as smf
+from statsscale import StatsScaleError, fit_scaled, linear_hypothesis, slopes, standardized
+
+
+def warned(model, message, **keywords):
+    with pytest.warns(ConvergenceWarning, match=message) as caught:
+        fit = fit_scaled(model, **keywords)
+    assert (len(caught), fit.converged) == (1, False)
+    return fit
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "llf"),
+    [
+        ("AER DoctorVisits", "visits ~ age + I(age**2) + income * illness + reduced", -3242.091),
+        ("wooldridge crime1", "narr86 ~ pcnv + avgsen + inc86 + I(inc86**2) + qemp86", -2194.792),
+    ],
+)
+def test_a_generalized_poisson_stays_where_its_counts_can_occur(name, text, llf):
+    model = sm.GeneralizedPoisson.from_formula(text, real(name))
+    fit = fit_scaled(model)
+    assert fit.converged
+    assert [fit.llf, model.loglike(fit.params.to_numpy())] == pytest.approx([llf] * 2, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "family", "deviance"),
+    [
+        ("MASS birthwt", "low ~ age + lwt + smoke + C(race)", F.Binomial(F.links.Log()), 215.8682),
+        ("datasets airquality", "Ozone ~ Temp", F.InverseGaussian(), 2.465722),
+    ],
+)
+def test_links_that_let_the_mean_leave_its_range(name, text, family, deviance):
+    fit = fit_scaled(quietly(smf.glm, text, real(name).dropna(), family=family))
+    assert (fit.converged, fit.deviance) == (True, pytest.approx(deviance, rel=1e-6))
+
+
+def test_a_mean_at_the_end_of_its_range():
+    x = np.linspace(0, 1, 200)
+    y = 1 * (np.random.default_rng(0).random(200) < 0.2 + x)
+    model = quietly(sm.GLM, y, sm.add_constant(x), F.Binomial(F.links.Log()))
+    fit = warned(model, "mean is at the end of its range")
+    best = scipy.optimize.minimize_scalar(
+        lambda b: model.family.deviance(y, np.exp(b * (x - 1))), bounds=(0.1, 5)
+    )
+    assert fit.deviance == pytest.approx(best.fun, abs=1e-5)
+
+
+def test_cox_with_a_skewed_predictor():
+    liver = real("survival pbc")
+    fit = fit_scaled(smf.phreg("time ~ bili", liver, status=liver.status == 2, ties="efron"))
+    assert [*fit.params, *fit.bse] == pytest.approx([0.141853, 0.011569], abs=1e-6)
+
+
+def test_rlm_on_a_response_in_dollars():
+    fit = fit_scaled(smf.rlm("salary ~ yrs_since_phd + yrs_service", real("carData Salaries")))
+    assert (fit.converged, fit.params["yrs_service"]) == (True, pytest.approx(-513.827, abs=1e-3))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_zero_inflation_with_only_constants(seed):
+    y = np.random.default_rng(seed).negative_binomial(10, 0.5, 100) * (np.arange(100) < 50)
+    model = sm.ZeroInflatedNegativeBinomialP(y, np.ones((100, 1)))
+    fit = fit_scaled(model)
+    assert fit.converged
+    assert abs(model.score(fit.params)).max() < 1e-3
+
+
+def test_a_likelihood_that_statsmodels_overflows():
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.normal(9, 2.5, 2000))
+    y = np.argmax(np.outer(x / 3e3, [0, 0.5, 1]) + rng.gumbel(size=(2000, 3)), axis=1)
+    fit = fit_scaled(sm.MNLogit(y, sm.add_constant(x)))
+    logs = scipy.special.log_softmax(np.c_[0 * x, sm.add_constant(x) @ fit.params], axis=1)
+    assert (fit.converged, fit.llf) == (True, pytest.approx(logs[range(2000), y].sum()))
+    assert abs((np.eye(3)[y] - np.exp(logs)).sum(axis=0)).max() < 1e-4
+
+
+KIDS = "wooldridge fertil1", "kids ~ educ + age + I(age**2) + year"
+CHILDREN = "wooldridge fertil2", "children ~ age + I(age**2) + educ + yearborn"
+
+
+@pytest.mark.parametrize(
+    ("cls", "nested", "case", "llf"),
+    [
+        (sm.NegativeBinomialP, sm.Poisson, KIDS, -2095.082),
+        (sm.NegativeBinomial, sm.Poisson, CHILDREN, -6609.792),
+        (sm.ZeroInflatedNegativeBinomialP, sm.ZeroInflatedPoisson, KIDS, -2088.958),
+    ],
+)
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+def test_a_dispersion_at_zero(cls, nested, case, llf, cov_type):
+    frame, text = real(case[0]), case[1]
+    fit = warned(
+        cls.from_formula(text, frame), "alpha is at 0.*no overdispersion", cov_type=cov_type
+    )
+    expected = fit_scaled(nested.from_formula(text, frame), cov_type=cov_type)
+    assert fit.llf == pytest.approx(llf, abs=1e-3)
+    assert np.isnan(fit.bse["alpha"])
+    assert_close(fit.bse[:-1], expected.bse, 1e-2 if cov_type == "HC0" else 1e-4)
+
+
+def test_an_inflation_at_zero(data):
+    data["few_zeros"] = np.random.default_rng(0).binomial(6, 0.4, 120)
+    fit = warned(
+        sm.ZeroInflatedPoisson.from_formula("few_zeros ~ a", data), r"inflate_const\) is at 0"
+    )
+    assert np.isnan(fit.bse.iloc[0])
+    assert_close(fit.bse[1:], smf.poisson("few_zeros ~ a", data).fit(disp=0).bse, 1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "bfgs"}])
+def test_a_hurdle_with_a_level_that_has_no_zeros(options):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "g": np.arange(300) < 8})
+    frame["y"] = rng.poisson(1.5, 300) + frame.g
+    model = truncated.HurdleCountModel.from_formula("y ~ x + g", frame)
+    fit = warned(model, r"of zm_g\[T.True\] are not settled.*separation", **options)
+    assert np.flatnonzero(np.isnan(fit.bse)).tolist() == [1]
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}])
+@pytest.mark.parametrize("build", [smf.logit, lambda t, d: smf.glm(t, d, family=F.Binomial())])
+def test_errors_under_separation_are_those_of_the_other_rows(data, build, options):
+    data.loc[data.g == "r", "yes"] = 0
+    fit = warned(build("yes ~ a + g", data), "separation", **options)
+    rest = smf.logit("yes ~ a + g", data[data.g != "r"]).fit(disp=0, **options)
+    for form in (fit, pickle.loads(pickle.dumps(fit))):
+        assert_close(form.bse.dropna(), rest.bse, 1e-5)
+    assert standardized(fit).bse.isna().tolist() == [False, False, True, False]
+    assert slopes(fit, "g").se.isna().tolist() == [False, True]
+    assert linear_hypothesis(fit, "a = 0").pvalue == pytest.approx(rest.pvalues["a"], rel=1e-4)
+    with pytest.raises(StatsScaleError, match="no standard error"):
+        linear_hypothesis(fit, "g[T.r] = 0")
+
+
+def test_separation_in_gee_and_cox(data):
+    data.loc[data.g == "r", "yes"] = 0
+    gee = warned(smf.gee("yes ~ a + g", "group", data, family=F.Binomial()), "separation")
+    cox = warned(smf.phreg("time ~ a + g", data, status=data.yes), "separation")
+    assert [np.isnan(fit.bse).sum() for fit in (gee, cox)] == [1, 1]
+
+
+def test_a_column_that_the_data_say_nothing_about(data):
+    model = smf.conditional_logit(
+        "yes ~ 0 + a + level", data.assign(level=data.group), groups="group"
+    )
+    fit = warned(model, "estimates of level are not settled: the data say nothing")
+    expected = smf.conditional_logit("yes ~ 0 + a", data, groups="group").fit(method="newton")
+    assert_close(fit.bse.dropna(), expected.bse, 1e-4)
+
+
+def test_no_finite_fit(data):
+    with pytest.raises(StatsScaleError, match="not finite at start_params"):
+        fit_scaled(smf.poisson("count ~ a", data), start_params=[0, 1e3])
