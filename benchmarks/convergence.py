@@ -28,7 +28,7 @@ NESTED = {
     "GeneralizedPoisson p=2": ["Poisson"],
     "ZeroInflatedPoisson": ["Poisson"],
     "ZeroInflatedNegativeBinomialP": ["ZeroInflatedPoisson", "NegativeBinomial"],
-    "ZeroInflatedGeneralizedPoisson": ["ZeroInflatedPoisson", "GeneralizedPoisson"],
+    "ZeroInflatedGeneralizedPoisson": ["ZeroInflatedPoisson", "GeneralizedPoisson p=2"],
     "TruncatedLFNegativeBinomialP": ["TruncatedLFPoisson"],
     "HurdleCountModel negbin": ["HurdleCountModel"],
 }

@@ -105,9 +105,9 @@ class RowLikelihood(Likelihood):
         return rates
 
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
-        """A dispersion that has dropped to 0 has no slope to bring it back, so lift it."""
+        """Try the model with no dispersion; or lift one from 0, where no slope would do that."""
         for i, floor in self.floors.items():
-            for level in (floor + 3, self.starts[0][i]) if point[i] <= floor else ():
+            for level in (floor + 3, self.starts[0][i]) if point[i] <= floor else (floor - 1,):
                 yield np.where(np.arange(len(point)) == i, level, point)
 
     def boundaries(self, point: Array) -> list[Boundary]:

@@ -15,6 +15,7 @@ _ROUNDING = 1e-6  # a smaller gain may be lost in adding up the likelihood
 
 _FIRST_REACH = 2.0
 _HALVINGS = 40
+_ROUNDS = 3  # of further starts, each from the best point so far
 
 
 class Climb(NamedTuple):
@@ -47,13 +48,16 @@ def search(
     best = _climb(likelihood, start, limit, callback)
     if best.ending == "limit":
         return best
-    point = best.height.point
-    is_interior = best.ending == "top" and not (best.flat.size or likelihood.boundaries(point))
-    for restart in likelihood.restarts(point, is_interior):
-        if (height := height_at(likelihood, restart)) is not None:
-            other = _climb(likelihood, height, limit, callback)
-            if other.height.value > best.height.value + _ROUNDING:
-                best = other
+    for _ in range(_ROUNDS):
+        earlier = best
+        is_interior = best.ending == "top" and not best.flat.size
+        is_interior = is_interior and not likelihood.boundaries(best.height.point)
+        for restart in likelihood.restarts(best.height.point, is_interior):
+            if (height := height_at(likelihood, restart)) is not None:
+                other = _climb(likelihood, height, limit, callback)
+                best = other if other.height.value > best.height.value + _ROUNDING else best
+        if best is earlier:
+            break
 
     point = start.point
     for soft in () if is_interior else likelihood.softened():

@@ -168,3 +168,13 @@ def test_a_column_that_the_data_say_nothing_about(data):
 def test_no_finite_fit(data):
     with pytest.raises(StatsScaleError, match="not finite at start_params"):
         fit_scaled(smf.poisson("count ~ a", data), start_params=[0, 1e3])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_never_below_a_nested_model(seed):
+    rng = np.random.default_rng(seed)
+    x = sm.add_constant(rng.normal(size=60))
+    y = rng.poisson(np.exp(x @ [0.3, 0.5]) * rng.gamma(8, 1 / 8, 60))
+    whole = quietly(fit_scaled, sm.ZeroInflatedNegativeBinomialP(y, x))
+    for nested in (sm.Poisson, sm.NegativeBinomial, sm.ZeroInflatedPoisson):
+        assert whole.llf > np.nan_to_num(quietly(nested(y, x).fit, disp=0).llf, nan=-np.inf) - 1e-4

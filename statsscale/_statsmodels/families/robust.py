@@ -35,10 +35,11 @@ def _robust_equations(results: Results) -> Equations:
     return Equations.of(model.exog, model.exog, residuals)
 
 
-def _spread(y: Array) -> float:
-    """Return a size for the response that outliers do not inflate, and that is never 0."""
-    gaps = abs(y - np.median(y))
-    return float(np.median(gaps) or gaps.mean() or 1)
+def _spread(model: Model) -> float:
+    """Return the typical size of a residual, in orthogonal columns. It is never 0."""
+    y, x = model.endog, model.exog
+    gaps = abs(y - x @ (y @ x) / len(y))
+    return float(max(np.median(gaps), 1e-8 * abs(y).max()) or 1)
 
 
 def _run_robust(model: Model, keywords: Keywords) -> Results:
@@ -47,7 +48,7 @@ def _run_robust(model: Model, keywords: Keywords) -> Results:
     if not keywords.keys() & {"conv", "tol"}:
         usual |= {
             "conv": "coefs",
-            "tol": 1e-10 * _spread(model.endog) + 1e-14 * abs(model.endog).max(),
+            "tol": 1e-9 * _spread(model) + 1e-14 * abs(model.endog).max(),
         }
     fitted = model.fit(**usual | keywords)
     fitted._results.converged = fitted.fit_history["iteration"] < (usual | keywords)["maxiter"]
@@ -85,7 +86,7 @@ def _quantile_equations(results: Results) -> Equations:
 
 def _run_quantile(model: Model, keywords: Keywords) -> Results:
     """statsmodels takes a residual or a step of 1e-6 for 0, so fit a response of a fixed size."""
-    unit, keywords = _spread(model.endog) / 100, {"max_iter": 10_000} | keywords
+    unit, keywords = _spread(model), {"max_iter": 10_000} | keywords
     if "p_tol" in keywords:
         keywords["p_tol"] /= unit
     with standing_in(model, endog=model.endog / unit):

@@ -53,10 +53,14 @@ class _InflatedLikelihood(RowLikelihood):
         super().__init__(density, [model.endog], [inflation, *predictors], -log_factorials(model))
 
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
-        """Either part can explain the zeros, so try each: these lead to the models nested here."""
+        """Either part can explain the zeros, so try no inflation, a little, and all of them."""
         yield from super().restarts(point, is_interior)
-        for share in (self.zeros / 50, self.zeros):
-            start = self.starts[0].copy()
+        for share, base in [
+            (1e-9 / self.rows, point),
+            (self.zeros / 50, point),
+            (self.zeros, self.starts[0]),
+        ]:
+            start = base.copy()
             start[self.places[0]] = self.predictors[0].at_level(self.link(share))
             yield start
 
