@@ -30,8 +30,11 @@ _MAX_PRODUCTS = 50_000  # of one degree above the second
 _MAX_DEGREE = 10
 
 
-def prescaled_recipe(fit: Fit, center: Any, scale: Any) -> Recipe:
-    """Read and check `unscale`'s `center` and `scale`, and return the recipe for raw units."""
+def prescaled_recipe(fit: Fit, center: Any, scale: Any, extents: Any = ()) -> Recipe:
+    """Read and check `unscale`'s `center` and `scale`, and return the recipe for raw units.
+
+    `extents` has the `Column.extent` of each variable that a scaler sized by its extremes.
+    """
     passed = {"center": _as_mapping("center", center), "scale": _as_mapping("scale", scale)}
     names = passed["center"] | passed["scale"]
     earlier = fit.raw_recipe
@@ -56,7 +59,15 @@ def prescaled_recipe(fit: Fit, center: Any, scale: Any) -> Recipe:
     }
     recipe = fit.with_constant(Recipe({**earlier.prescaled, **new}, aliases=aliases))
     for name in new.keys() & columns.keys():
-        _require_scaled(name, columns[name], new[name], *(name in each for each in passed.values()))
+        is_given = (name in each for each in passed.values())
+        if _has_raw_moments(columns[name], new[name], *is_given) or (
+            name in extents and _has_raw_extent(columns[name], new[name], *extents[name])
+        ):
+            raise StatsScaleError(
+                f"{name!r} does not look scaled: in the fit it has mean {columns[name].mean():.4g} "
+                f"and SD {columns[name].std(ddof=1):.4g}, as the raw variable would under its "
+                "constants. Leave it out of center and scale, or fit on the scaled column."
+            )
     response = fit.designs.get("response")
     responses = [
         name for factor in (response.factors if response else ()) for name in factor.variables
@@ -114,23 +125,25 @@ def _variable_in(
     return parameter if label in seen else label
 
 
-def _require_scaled(
-    name: str, values: Array, constants: Constants, centred: bool, scaled: bool
-) -> None:
-    """Refuse a column that looks much more like the raw variable than like its scores."""
+def _has_raw_moments(values: Array, constants: Constants, centred: bool, scaled: bool) -> bool:
+    """Tell whether a column looks much more like the raw variable than like its scores."""
     seen, (center, scale) = moments(values[:, None]), constants.at(0)
     mean, sd = seen.mean[0], seen.spread[0]
     if not sd > 0:
-        return
+        return False
     off_center = abs(mean - center) / (scale if scaled else sd)
-    from_raw = centred * off_center + scaled * abs(np.log(sd / scale))
+    off_scale = min(abs(np.log(each / scale)) for each in (sd, seen.sd(ddof=1)[0]))
+    from_raw = centred * off_center + scaled * off_scale
     from_scores = centred * abs(mean) / (1 if scaled else sd) + scaled * abs(np.log(sd))
-    # Dropped rows move the moments, but one constant alone is weak evidence.
-    if from_raw < (1.5 if centred and scaled else 0.25) and from_scores > max(4 * from_raw, 0.1):
-        raise StatsScaleError(
-            f"{name!r} does not look scaled: in the fit it has mean {mean:.4g} and SD {sd:.4g}, "
-            "close to the constants passed for it. Leave it out of center and scale."
-        )
+    # Dropped rows move the moments. But one constant alone may be near one by chance.
+    return from_raw < (1.5 if centred and scaled else 1e-4) and from_scores > max(4 * from_raw, 0.1)
+
+
+def _has_raw_extent(values: Array, constants: Constants, measure: Any, scaled: float) -> bool:
+    """As `_has_raw_moments`. Scores can fall short of their extent, but hardly exceed it."""
+    size = max(measure(values) / scaled, 1e-300)
+    from_raw, from_scores = abs(np.log(size / constants.at(0)[1])), abs(np.log(size))
+    return bool(from_raw < (2 if size > 2 else 1e-6) and from_scores > max(2 * from_raw, 1e-3))
 
 
 def _other_columns(fit: Fit, used: Mapping[str, Array]) -> dict[str, Array]:

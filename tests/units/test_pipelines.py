@@ -206,3 +206,36 @@ def test_a_formula_fit_on_the_output(engine, data):
         unscale(
             sm.OLS(data.y, pd.DataFrame(np.eye(120, 4), columns=list("stuv"))).fit(), scaler=scaler
         )
+
+
+@pytest.fixture
+def states():
+    return sm.datasets.statecrime.load_pandas().data
+
+
+def test_a_constant_is_none_of_the_scalers_columns(states):
+    scaler = StandardScaler().fit(states[["poverty", "urban", "murder"]])
+    scores = scaler.transform(states[["poverty", "urban", "murder"]])
+    with pytest.raises(StatsScaleError, match="Cannot tell which columns"):
+        unscale(sm.OLS(states.murder, sm.add_constant(scores[:, :2])).fit(), scaler=scaler)
+
+
+def test_integer_labels_are_positions_in_the_scalers_output(states):
+    scaler = StandardScaler().fit(states[["poverty", "urban"]].to_numpy())
+    scores = pd.DataFrame(scaler.transform(states[["poverty", "urban"]].to_numpy()))
+    fit = sm.OLS(states.murder.to_numpy(), sm.add_constant(scores[[1, 0]])).fit()
+    assert unscale(fit, scaler=scaler).params.tolist() == pytest.approx(
+        [-9.6894, 0.0735, 0.7310], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    "scaler", [MinMaxScaler(), MinMaxScaler((-1, 3)), MaxAbsScaler(), RobustScaler()]
+)
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_a_column_that_the_fit_has_raw(states, scaler, unit):
+    states["violent"] *= unit
+    scores = clone(scaler).set_output(transform="pandas").fit(states[["poverty", "violent"]])
+    frame = states.assign(poverty=scores.transform(states[["poverty", "violent"]]).poverty)
+    with pytest.raises(StatsScaleError, match="'violent' does not look scaled"):
+        unscale(smf.ols("violent ~ poverty", frame).fit(), scaler=scores)

@@ -193,3 +193,8 @@ def test_each_array_converts_by_what_its_columns_are(data, scaled, constants):
     )
     assert_same_table(unscale(run([scaled.a], [data.c, scaled.a]), **first), refit, 1e-5)
     assert_same_table(unscale(run([scaled.a], [scaled.c, scaled.a]), **second), refit, 1e-5)
+
+
+def test_one_constant_that_is_near_the_sd_by_chance(cars):
+    fit = smf.ols("mpg ~ disp", cars.assign(disp=cars.disp / 10)).fit()
+    assert_same_table(unscale(fit, scale={"disp": 10}), smf.ols("mpg ~ disp", cars).fit())

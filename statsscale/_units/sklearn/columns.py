@@ -5,8 +5,9 @@ place is one monomial. Writing the first kind in the second gives the matrix A o
 for a formula.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
+from math import prod
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -27,13 +28,26 @@ from sklearn.preprocessing import (
 from statsscale._algebra import polynomial as poly
 from statsscale._algebra.design import Constants
 from statsscale._errors import StatsScaleError
+from statsscale._typing import Array
 
 SCALERS = (StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler)
 
 
 class Column(NamedTuple):
+    """A column with the scalers, and without them.
+
+    Attributes
+    ----------
+    gain
+        Roughly how many times larger than the scaled column its raw terms are.
+    extent
+        If a scaler went by extremes: what measures them, and what that gives on the scaled column.
+    """
+
     scaled: poly.Polynomial
     raw: poly.Monomial
+    gain: float = 1.0
+    extent: tuple[Callable[[Array], float], float] | None = None
 
     @property
     def is_raw(self) -> bool:
@@ -91,7 +105,9 @@ class _Tracer:
         columns = columns or self.inputs(step.n_features_in_)
         if type(step) in SCALERS:
             constants = _constants(step, name)
-            return [_scaled(column, *constants.at(j)) for j, column in enumerate(columns)]
+            return [
+                _scaled(each, *constants.at(j), _extent(step)) for j, each in enumerate(columns)
+            ]
         if type(step) is PolynomialFeatures:
             return [_product(columns, powers) for powers in step.powers_]
         if type(step) is ColumnTransformer:
@@ -137,14 +153,23 @@ def _constants(scaler: Any, name: str) -> Constants:
     return Constants.of(getattr(scaler, "center_", None), scaler.scale_)
 
 
-def _scaled(column: Column, center: float, scale: float) -> Column:
-    return column._replace(scaled=poly.scaled(column.scaled, center, scale))
+def _extent(scaler: Any) -> Any:
+    if isinstance(scaler, MinMaxScaler):
+        return np.ptp, np.ptp(scaler.feature_range)
+    return (lambda values: abs(values).max(), 1.0) if isinstance(scaler, MaxAbsScaler) else None
+
+
+def _scaled(column: Column, center: float, scale: float, extent: Any = None) -> Column:
+    gain = column.gain * (1 + 2 * abs(center / scale))
+    return Column(poly.scaled(column.scaled, center, scale), column.raw, gain, extent)
 
 
 def _product(columns: Sequence[Column], powers: Any) -> Column:
     factors = [columns[j] for j in np.repeat(np.arange(len(powers)), powers).tolist()]
     [raw] = poly.multiply({each.raw: 1} for each in factors)
-    return Column(poly.multiply(each.scaled for each in factors), raw)
+    return Column(
+        poly.multiply(each.scaled for each in factors), raw, prod(each.gain for each in factors)
+    )
 
 
 def basis_of(columns: Sequence[Column], names: Sequence[Any]) -> scipy.sparse.csr_array:

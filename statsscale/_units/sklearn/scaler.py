@@ -24,7 +24,7 @@ def unscale_with_scaler(fit: Fit, scaler: Any) -> Results:
             "that ends in a model, pass pipeline[:-1]."
         )
     columns = trace(scaler, "scaler")
-    named = dict(zip(_names_in_fit(fit, scaler, len(columns)), columns, strict=True))
+    named = dict(zip(_names_in_fit(fit, scaler, columns), columns, strict=True))
     factors = (factor for design in fit.designs.values() for factor in design.factors)
     used = {name for factor in factors for name in factor.variables}
     simple = {n: c for n, c in named.items() if c.scaled.keys() <= {(), c.raw}}
@@ -33,12 +33,13 @@ def unscale_with_scaler(fit: Fit, scaler: Any) -> Results:
     used |= set(map(str, getattr(getattr(fit.model.data, "frame", None), "columns", ())))
     scale = {n: 1 / c.scaled[c.raw] for n, c in simple.items() if n in used and not c.is_raw}
     center = {name: -simple[name].scaled.get((), 0) * unit for name, unit in scale.items()}
-    return convert(fit, fit.conversion(prescaled_recipe(fit, center, scale)))
+    extents = {name: extent for name in scale if (extent := simple[name].extent)}
+    return convert(fit, fit.conversion(prescaled_recipe(fit, center, scale, extents)))
 
 
-def _names_in_fit(fit: Fit, scaler: Any, width: int) -> list[str]:
+def _names_in_fit(fit: Fit, scaler: Any, columns: list[Column]) -> list[str]:
     """Name the transformers' columns as the fit does: by their labels, or else by position."""
-    design, names = fit.designs["main"], output_names(scaler, width)
+    design, names = fit.designs["main"], output_names(scaler, len(columns))
     variables = {name for factor in design.factors for name in factor.variables}
     is_labelled = design.engine.has_formulas or isinstance(fit.model.data.orig_exog, pd.DataFrame)
     if (
@@ -47,14 +48,14 @@ def _names_in_fit(fit: Fit, scaler: Any, width: int) -> list[str]:
         and (hasattr(scaler, "feature_names_in_") or names[0] in variables or names[0] == "1")
     ):
         return names
-    has_own_names = (
-        is_labelled and hasattr(scaler, "feature_names_in_") and not design.names[-1].isdigit()
-    )
-    if not (design.engine.has_formulas or has_own_names):
-        others = [name for j, name in enumerate(design.names) if j != design.intercept_column]
-        for candidate in (design.names, others):
-            if len(candidate) == width:
-                return candidate
+    makes_constant = any(not column.raw for column in columns)
+    own = [n for j, n in enumerate(design.names) if makes_constant or j != design.intercept_column]
+    if not design.engine.has_formulas and len(own) == len(columns):
+        numbers = [str(j) for j in range(len(columns))]
+        if sorted(own) == sorted(numbers):  # a frame made from the array, perhaps in another order
+            return numbers
+        if not (is_labelled and (hasattr(scaler, "feature_names_in_") or own[-1].isdigit())):
+            return own
     raise StatsScaleError(
         f"Cannot tell which columns of the fit came from the scaler: it makes {names[:8]}, and the "
         f"fit has {design.names[:8]}. Fit on all of its output, or label the columns by "
