@@ -24,10 +24,10 @@ def unscale(
 
     Parameters
     ----------
-    results : statsmodels results or scikit-learn Pipeline
+    results : statsmodels results or scikit-learn estimator
         A fit whose formula uses ``scale``, or patsy's or formulaic's ``standardize`` or
         ``center``; what `standardized` returned; or a fitted pipeline of scalers and a linear
-        model. It is not changed.
+        model, or a ``TransformedTargetRegressor`` with a scaler. It is not changed.
     center, scale : mapping or Series, optional
         By variable, what was subtracted from and what divided columns that were scaled before
         the fit. Their names stay as they are.
@@ -36,7 +36,7 @@ def unscale(
 
     Returns
     -------
-    statsmodels results or scikit-learn Pipeline
+    statsmodels results or scikit-learn estimator
         Of the same class, as if it had been fitted without its scaling. statsmodels results also
         have ``rescaling``, the `Rescaling` that gives their parameters.
 
@@ -62,16 +62,19 @@ def unscale(
     dtype: float64
     """
     has_constants = center is not None or scale is not None
-    is_pipeline = any(kind.__module__ == "sklearn.pipeline" for kind in type(results).__mro__)
+    is_pipeline = any(
+        kind.__module__.startswith(("sklearn.pipeline", "sklearn.compose"))
+        for kind in type(results).__mro__
+    )
     if has_constants + is_pipeline + (scaler is not None) > 1:
         raise StatsScaleError(
             "A pipeline, a scaler, and center and scale each say how the columns were scaled. "
             "Pass only one of them."
         )
     if is_pipeline:
-        from statsscale._units.sklearn.pipeline import unscale_pipeline  # scikit-learn is optional
+        from statsscale._units.sklearn.pipeline import unscale_estimator  # scikit-learn is optional
 
-        return unscale_pipeline(results)
+        return unscale_estimator(results)
     fit = Fit(results)
     if scaler is not None:
         from statsscale._units.sklearn.scaler import unscale_with_scaler

@@ -9,17 +9,19 @@ import statsmodels.formula.api as smf
 from helpers import assert_close, assert_same_table, quietly
 from sklearn import linear_model, svm
 from sklearn.base import clone, is_classifier
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
+    FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
     PolynomialFeatures,
+    QuantileTransformer,
     RobustScaler,
     StandardScaler,
 )
@@ -68,17 +70,16 @@ def test_equals_a_refit(data, scaler, layout, output):
     raw = unscale(pipeline)
     assert pickle.dumps(pipeline) == saved
     assert list(raw.named_steps) == list(pipeline.named_steps)
-    assert [step == "passthrough" for _, step in raw.steps[:-1]] == [
+    assert [isinstance(step, FunctionTransformer) for _, step in raw.steps[:-1]] == [
         letter == "s" for letter in layout
     ]
     assert_same_predictions(raw, pipeline, x)
     columns = x if layout == "s" else clone(raw[:-1]).fit_transform(x)
     refit = sm.OLS(data.y.to_numpy(), sm.add_constant(np.asarray(columns))).fit()
     assert_close(np.r_[raw[-1].intercept_, raw[-1].coef_], refit.params, 1e-6)
-    if output != "array":
-        assert list(raw[:-1].get_feature_names_out(NUMBERS)) == list(
-            pipeline[:-1].get_feature_names_out()
-        )
+    assert list(raw[:-1].get_feature_names_out()) == list(pipeline[:-1].get_feature_names_out())
+    assert raw.n_features_in_ == 3
+    assert list(getattr(raw, "feature_names_in_", [])) == NUMBERS * (output != "array")
     assert not hasattr(raw[-1], "singular_")
 
 
@@ -239,3 +240,58 @@ def test_a_column_that_the_fit_has_raw(states, scaler, unit):
     frame = states.assign(poverty=scores.transform(states[["poverty", "violent"]]).poverty)
     with pytest.raises(StatsScaleError, match="'violent' does not look scaled"):
         unscale(smf.ols("violent ~ poverty", frame).fit(), scaler=scores)
+
+
+def test_high_powers_of_years():
+    years = np.arange(2000, 2021, dtype=np.float32)[:, None]
+    y = np.sin(years[:, 0] / 4)
+
+    def run(degree):
+        return make_pipeline(StandardScaler(), PolynomialFeatures(degree), Ridge()).fit(years, y)
+
+    assert abs(unscale(run(3)).predict(years) - run(3).predict(years)).max() < 1e-5
+    with pytest.raises(StatsScaleError, match=r"'x0\^7'.*lose their digits"):
+        unscale(run(7))
+
+
+def test_a_scaler_and_then_columns_by_position(data):
+    columns = ColumnTransformer([("first", squares(), [0, 1])], remainder="passthrough")
+    pipeline = make_pipeline(StandardScaler(), columns, Ridge()).fit(data[NUMBERS], data.y)
+    assert_same_predictions(unscale(pipeline), pipeline, data[NUMBERS])
+
+
+@pytest.mark.parametrize("scaler", SCALERS, ids=str)
+@pytest.mark.parametrize("target", ["y", ["y"], ["y", "w"]])
+@pytest.mark.parametrize("nesting", ["bare", "inside", "outside"])
+def test_a_scaled_target(data, scaler, target, nesting):
+    x, y = data[NUMBERS], data[target]
+    inner = LinearRegression()
+    inner = make_pipeline(StandardScaler(), inner) if nesting == "inside" else inner
+    fitted = TransformedTargetRegressor(inner, transformer=clone(scaler))
+    fitted = make_pipeline(StandardScaler(), fitted) if nesting == "outside" else fitted
+    raw, refit = pickle.loads(pickle.dumps(unscale(fitted.fit(x, y)))), LinearRegression().fit(x, y)
+    assert_same_predictions(raw, fitted, x)
+    regressor = raw[-1] if nesting == "outside" else raw
+    assert regressor.transformer is None
+    linear = regressor.regressor_[-1] if nesting == "inside" else regressor.regressor_
+    for name in ("coef_", "intercept_"):
+        assert_close(np.ravel(getattr(linear, name)), np.ravel(getattr(refit, name)))
+
+
+@pytest.mark.parametrize(
+    ("regressor", "options", "message"),
+    [
+        (Ridge(), {"func": np.log, "inverse_func": np.exp}, "no change of units"),
+        (Ridge(), {"transformer": QuantileTransformer(n_quantiles=9)}, "no change of units"),
+        (
+            linear_model.PoissonRegressor(),
+            {"transformer": MinMaxScaler()},
+            "not linear in its target",
+        ),
+        (Ridge(), {}, "Nothing in this TransformedTargetRegressor is scaled"),
+    ],
+)
+def test_targets_that_cannot_be_converted(data, regressor, options, message):
+    fitted = quietly(TransformedTargetRegressor(regressor, **options).fit, data[NUMBERS], data.y)
+    with pytest.raises(StatsScaleError, match=message):
+        unscale(fitted)

@@ -70,11 +70,15 @@ def holds_scaler(step: Any) -> bool:
 def trace(step: Any, name: str) -> list[Column]:
     """Describe the output of a fitted transformer that holds a scaler."""
     if (columns := _Tracer().through(step, name, None)) is None:
-        raise StatsScaleError(
-            f"Nothing in this {type(step).__name__} is scaled in a way that can be undone. unscale "
-            f"takes {', '.join(each.__name__ for each in SCALERS)}."
-        )
+        raise nothing_scaled(step)
     return columns
+
+
+def nothing_scaled(step: Any) -> StatsScaleError:
+    return StatsScaleError(
+        f"Nothing in this {type(step).__name__} is scaled in a way that can be undone. unscale "
+        f"takes {', '.join(each.__name__ for each in SCALERS)}."
+    )
 
 
 class _Tracer:
@@ -104,7 +108,7 @@ class _Tracer:
             refuse(name, step, "it has not been fitted", "Fit it first")
         columns = columns or self.inputs(step.n_features_in_)
         if type(step) in SCALERS:
-            constants = _constants(step, name)
+            constants = scaler_constants(step, name)
             return [
                 _scaled(each, *constants.at(j), _extent(step)) for j, each in enumerate(columns)
             ]
@@ -143,7 +147,7 @@ def _positions(step: ColumnTransformer, selection: Any) -> Sequence[int]:
     return list((numbers.loc if by_name else numbers.iloc)[selection])
 
 
-def _constants(scaler: Any, name: str) -> Constants:
+def scaler_constants(scaler: Any, name: str) -> Constants:
     if getattr(scaler, "clip", False):
         refuse(name, scaler, "clip=True is not a change of units", "Fit with clip=False")
     if isinstance(scaler, MinMaxScaler):
