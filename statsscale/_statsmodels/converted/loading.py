@@ -37,8 +37,9 @@ def _first_difference(saved: dict[str, Any], replayed: dict[str, Any]) -> str | 
     if saved["cov"] is None:
         return None
     allowed = 1e-3 * np.outer(spread, spread)
-    is_same = replayed["cov"] is not None and np.allclose(
-        saved["cov"], replayed["cov"], 0, allowed, equal_nan=True
+    is_same = replayed["cov"] is not None and not (
+        (abs(saved["cov"] - replayed["cov"]) > allowed + 1e-8 * abs(saved["cov"])).any()
+        or (np.isnan(saved["cov"]) != np.isnan(replayed["cov"])).any()
     )
     return None if is_same else "covariances"
 
