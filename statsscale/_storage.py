@@ -8,7 +8,7 @@ from typing import Any
 
 from statsscale._errors import StatsScaleError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _Restorer = Callable[[dict[str, Any]], Any]
 _RESTORERS: dict[str, _Restorer] = {}
@@ -31,7 +31,9 @@ def restore(version: int, kind: str, state: dict[str, Any]) -> Any:
             f"This was saved in format {version}, and this statsscale reads formats up to "
             f"{FORMAT_VERSION}. Upgrade statsscale."
         )
-    return _RESTORERS[kind](_from_format_1(kind, state) if version == 1 else state)
+    for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
+        state = migrate(kind, state)
+    return _RESTORERS[kind](state)
 
 
 def _from_format_1(kind: str, state: dict[str, Any]) -> dict[str, Any]:
@@ -54,3 +56,9 @@ def _from_format_1(kind: str, state: dict[str, Any]) -> dict[str, Any]:
         previous = state["previous"] and recipe(state["previous"])
         return state | {"recipe": recipe(state["recipe"]), "previous": previous, "table": None}
     return state
+
+
+def _from_format_2(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    if kind != "converted":
+        return state
+    return state | {n: state[n] and state[n] | {"shared": None} for n in ("recipe", "previous")}

@@ -1,11 +1,12 @@
 """Opening a numeric factor: from its code to sums, products and powers of atoms."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from statsscale._algebra.design import Constants, Engine, Factor
+from statsscale._algebra.design import Constants, Design, Engine, Factor
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import (
     first_argument,
@@ -18,9 +19,10 @@ from statsscale._syntax.expression import (
 
 # How far to open the parts that hold nothing scaled:
 #   "monomials"  products, quotients and powers of anything, so that I(x ** 2) is known for x²
+#   "inputs"     the same but for quotients; x / 10 or x - 40 only if x is among the `shared`
 #   "variables"  products and powers of plain variables only
 #   "nothing"    no arithmetic at all, scaled or not
-Opening: TypeAlias = Literal["monomials", "variables", "nothing"]
+Opening: TypeAlias = Literal["monomials", "inputs", "variables", "nothing"]
 
 _POWER_FUNCTIONS = {"np.power", "numpy.power", "np.pow", "pow"}
 _SQUARE_FUNCTIONS = {"np.square", "numpy.square"}
@@ -110,14 +112,28 @@ def atom_width(form: Form, factor: Factor) -> int:
     return 1 if any(isinstance(each, Powers) for each in walk(form)) else len(factor.labels)
 
 
-def open_factor(
-    factor: Factor, engine: Engine, opening: Opening, prescaled: Collection[str], powers: bool
-) -> Form:
-    """Open `factor`, in which the variables named in `prescaled` were scaled before the fit.
+@dataclass(frozen=True)
+class OpeningRule:
+    """How far to open a factor.
 
-    With `powers`, a call that lists the powers of a variable is opened too.
+    Attributes
+    ----------
+    prescaled
+        The variables that were scaled before the fit.
+    powers
+        Whether a call that lists the powers of a variable is opened.
+    shared
+        The keys of atoms that a design holds in several guises, such as x and ``x / 10``.
     """
-    opener = _Opener(factor, engine, opening, prescaled, powers)
+
+    opening: Opening = "monomials"
+    prescaled: Collection[str] = ()
+    powers: bool = True
+    shared: Collection[str] = ()
+
+
+def open_factor(factor: Factor, engine: Engine, rule: OpeningRule) -> Form:
+    opener = _Opener(factor, engine, rule)
     form = opener.open(opener.expression.tree)
     if not atoms(form):
         return opener.atom(form.node)
@@ -131,18 +147,28 @@ def open_factor(
     return form
 
 
+def shared_atoms(design: Design) -> list[str]:
+    """Return the keys of atoms that stand in `design` in more than one guise."""
+    guises = defaultdict(set)
+    for factor in (factor for factor in design.factors if factor.levels is None):
+        opener = _Opener(factor, design.engine, OpeningRule("inputs"))
+        for name, atom in atoms(opener.open(opener.expression.tree)).items():
+            guises[opener.underlying(atom)].add(name)
+    return [name for name, each in guises.items() if len(each) > 1]
+
+
+def _is_affine(form: Form) -> bool:
+    """Tell whether `form` only shifts or multiplies one atom by numbers."""
+    inner = list(walk(form))
+    return sum(isinstance(f, Atom) for f in inner) == 1 and not any(
+        isinstance(f, Power) for f in inner
+    )
+
+
 class _Opener:
-    def __init__(
-        self,
-        factor: Factor,
-        engine: Engine,
-        opening: Opening,
-        prescaled: Collection[str],
-        powers: bool,
-    ):
+    def __init__(self, factor: Factor, engine: Engine, rule: OpeningRule):
         self.expression = parse(factor.code)
-        self.constants, self.engine = factor.constants, engine
-        self.opening, self.prescaled, self.powers = opening, prescaled, powers
+        self.constants, self.engine, self.rule = factor.constants, engine, rule
 
     def atom(self, node: ast.expr) -> Atom:
         def keep_colons(part: ast.expr) -> str | None:
@@ -153,7 +179,7 @@ class _Opener:
     def is_scaled(self, form: Form) -> bool:
         return any(
             isinstance(f, Scaled)
-            or (isinstance(f, Atom) and variable_name(f.core) in self.prescaled)
+            or (isinstance(f, Atom) and variable_name(f.core) in self.rule.prescaled)
             for f in walk(form)
         )
 
@@ -164,9 +190,9 @@ class _Opener:
             label = variable_name(argument) or self.expression.typed(argument)
             constants, code = self.constants[key(core)], self.expression.typed(core)
             return Scaled(node, (self.open(argument, True),), constants, label, code)
-        if self.opening == "nothing":
+        if self.rule.opening == "nothing":
             return self.atom(node)
-        if self.powers and isinstance(core, ast.Call) and self.engine.lists_powers(core):
+        if self.rule.powers and isinstance(core, ast.Call) and self.engine.lists_powers(core):
             return Powers(node, (self.open(first_argument(core)),))
         if under_scale and len(operands := self.expression.colon_operands(core)) > 1:
             return Interaction(node, tuple(self.open(operand) for operand in operands))
@@ -178,12 +204,25 @@ class _Opener:
         return self.atom(node)
 
     def is_to_be_opened(self, form: Form) -> bool:
-        if self.opening == "monomials":
-            return not isinstance(form, Sum)
-        return all(
-            isinstance(f, Product | Power) or (isinstance(f, Atom) and variable_name(f.core))
-            for f in walk(form)
-        )
+        if self.rule.opening == "variables":
+            return all(
+                isinstance(f, Product | Power) or (isinstance(f, Atom) and variable_name(f.core))
+                for f in walk(form)
+            )
+        if _is_affine(form) and not atoms(form).keys().isdisjoint(self.rule.shared):
+            return True
+        # A hinge, such as (x - 5) * (x > 5), is one input.
+        is_hinge = any(isinstance(atom.core, ast.Compare) for atom in atoms(form).values())
+        if self.rule.opening == "inputs" and (is_hinge or _is_affine(form)):
+            return False
+        return not isinstance(form, Sum)
+
+    def underlying(self, atom: Atom) -> str:
+        """Return the key of what `atom` is a shift or a multiple of, or else its own."""
+        form = self.arithmetic(atom.node, atom.core)
+        if form is None or not _is_affine(form):
+            return atom.key
+        return self.underlying(*atoms(form).values())
 
     def number(self, node: ast.expr, certain: bool = False) -> float | None:
         match node:
@@ -226,7 +265,7 @@ class _Opener:
     def quotient(self, node: ast.expr, left: ast.expr, right: ast.expr) -> Form | None:
         if divisor := self.number(right):
             return Product(node, (self.open(left), Number(right, 1 / divisor)))
-        if self.opening != "monomials":
+        if self.rule.opening != "monomials":
             return None
         typed = self.atom(right).code
         reciprocal = parse(f"1 / {typed}" if is_enclosed(right) else f"1 / ({typed})")

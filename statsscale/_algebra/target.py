@@ -127,6 +127,9 @@ class Target:
             columns = [converted(piece, j) for j in range(len(factor.labels))]
             if not poly.has_one_top(columns[0]):
                 return None
+            is_standard = not atoms(piece).keys().isdisjoint(self.units.standard)
+            if self.units.opening == "inputs" and is_standard and list(columns[0].values()) != [1]:
+                return None  # the bare power or product is added in its place
             new = factor
             if factor in self.changed:
                 new = self._numeric(partial(self.units.code, piece, factor.code), piece, factor)

@@ -1,7 +1,7 @@
 """The units to convert to, and what a form becomes in them: as a polynomial, and as code."""
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +12,7 @@ from statsscale._algebra.forms import (
     Form,
     Number,
     Opening,
+    OpeningRule,
     Power,
     Powers,
     Product,
@@ -51,16 +52,19 @@ def as_numbers(scaling: Scaling) -> tuple[float, float]:
 class Units:
     """Raw units, but for the atoms in `standard`, which get a `scale` with those constants.
 
-    `prescaled` holds, by name, the constants of variables that were scaled before the fit.
+    `prescaled` holds, by name, the constants of variables that were scaled before the fit. The
+    other fields are those of `OpeningRule`.
     """
 
     prescaled: Mapping[str, Constants] = field(default_factory=dict)
     standard: Mapping[str, Constants] = field(default_factory=dict)
     opening: Opening = "monomials"
     opens_powers: bool = True
+    shared: Collection[str] = ()
 
     def open(self, factor: Factor, engine: Engine) -> Form:
-        form = open_factor(factor, engine, self.opening, self.prescaled, self.opens_powers)
+        rule = OpeningRule(self.opening, self.prescaled, self.opens_powers, self.shared)
+        form = open_factor(factor, engine, rule)
         for atom in atoms(form).values():
             if variable_name(atom.core) is None:
                 self.refuse_prescaled_in(atom.core, factor)

@@ -1,6 +1,6 @@
 """What a fit is converted to, in a form that can be saved and replayed on the original."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,9 @@ class Recipe:
         For parts with no intercept: a weight for each of some columns that add up to 1.
     opens_powers
         Whether ``poly(x, raw=True)`` is read as powers of x. Format 1 left it alone.
+    shared
+        By part, the standardized atoms that stand in several guises, such as x and ``x / 10``.
+        It is None in formats 1 and 2, which took any expression but a bare product as one input.
     """
 
     prescaled: Mapping[str, Constants] = field(default_factory=dict)
@@ -33,6 +36,7 @@ class Recipe:
     aliases: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     constant_weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     opens_powers: bool = True
+    shared: Mapping[str, Sequence[str]] | None = None
 
     def units(self, part: str) -> Units:
         standard, prescaled = (self.standard or {}).get(part, {}), self.prescaled
@@ -42,7 +46,9 @@ class Recipe:
             return Units(prescaled, standard, "nothing")
         if self.standard is None or self.by_column:
             return Units(prescaled, {}, "monomials", self.opens_powers)
-        return Units(prescaled, standard, "variables", self.opens_powers)
+        if self.shared is None:
+            return Units(prescaled, standard, "variables", self.opens_powers)
+        return Units(prescaled, standard, "inputs", self.opens_powers, self.shared.get(part, ()))
 
     def to_plain(self) -> dict[str, Any]:
         def plain(constants: Mapping[str, Constants]) -> dict[str, Any]:

@@ -168,7 +168,11 @@ def _rows(raw: Conversion, standard: Conversion, labels: Any) -> Iterator[_Row]:
                 row = row._replace(standard=right.start + j, per=per[j])
             yield row
         for j in sorted(j for places in unpaired.values() for j in places):
-            first, name = labels[left.start], segment.prefix + origins[j].name
+            first, name = (
+                labels[left.start],
+                segment.prefix
+                + (origins[j].name or standard.maps[segment.part].target.engine.intercept),
+            )
             label = (first[0], name) if isinstance(first, tuple) else name
             yield _Row(label, -1, right.start + j, segment.part, not origins[j].inputs)
 

@@ -20,7 +20,7 @@ from statsscale._syntax.expression import variable_name, variables_in
 from statsscale._typing import Array, Model
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     """An atom, or a raw column. `in_use` are the constants that the fit already scales it by."""
 

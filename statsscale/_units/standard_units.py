@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statsscale._algebra.design import Constants
+from statsscale._algebra.forms import shared_atoms
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import require_choice, require_known
 from statsscale._statsmodels.reading.fit import Fit
@@ -43,7 +44,8 @@ class StandardUnits:
     def learn(self, fit: Fit) -> tuple[Recipe, list[Learnt]]:
         require_choice("method", self.method, ["inputs", "columns"])
         require_choice("binary", self.binary, ["scale", "center", "keep", None])
-        raw, by_column = fit.raw_recipe, self.method == "columns"
+        shared = {part: shared_atoms(design) for part, design in fit.designs.items()}
+        raw, by_column = replace(fit.raw_recipe, shared=shared), self.method == "columns"
         inputs = inputs_of(fit, raw, by_column)
         for option in ("center", "scale"):
             require_known(
@@ -52,9 +54,11 @@ class StandardUnits:
 
         learnt = []
         standard: dict[str, dict[str, Constants]] = {part: {} for part in fit.designs}
-        for each in self._chosen(fit, inputs):
+        chosen = self._chosen(fit, inputs)
+        partners = [] if by_column else self._partners(fit, inputs, chosen)
+        for each in (*chosen, *partners):
             columns = Columns(np.empty((0, each.width)), [each.label] * each.width, _TERM)
-            if (options := self._options(each, columns)) is None:
+            if (options := self._options(each, columns, each in partners)) is None:
                 continue
             seen = weights = None
             if not options.is_fixed:
@@ -62,7 +66,11 @@ class StandardUnits:
                 seen = moments(columns.values, weights)
             standard[each.part][each.key] = each.settled(learn(columns, options, weights, seen))
             learnt.append(Learnt(each, options, standard[each.part][each.key], seen))
-        return fit.with_constant(replace(raw, standard=standard, by_column=by_column)), learnt
+        shared = {
+            part: [key for key in keys if key in standard[part]] for part, keys in shared.items()
+        }
+        recipe = replace(raw, standard=standard, by_column=by_column, shared=shared)
+        return fit.with_constant(recipe), learnt
 
     def _chosen(self, fit: Fit, inputs: Sequence[Input]) -> list[Input]:
         known = [name for each in inputs for name in (each.label, *each.variables)]
@@ -88,7 +96,21 @@ class StandardUnits:
             and not (each.is_named(exclude) or is_intercept(each))
         ]
 
-    def _options(self, each: Input, columns: Columns) -> Options | None:
+    def _partners(self, fit: Fit, inputs: Sequence[Input], chosen: Sequence[Input]) -> list[Input]:
+        """List the inputs outside `only` that share a term with one in it, and so are centred.
+
+        Left raw, they would make its coefficient the slope where they are 0.
+        """
+        named = {name for each in chosen if each.part != "response" for name in each.variables}
+        named -= {"np", "numpy"}
+        together = set()
+        for term in (term for design in fit.designs.values() for term in design.terms):
+            variables = {name for factor in term.factors for name in factor.variables}
+            together |= variables if variables & named else set()
+        wider = replace(self, only=None, response=False)._chosen(fit, inputs)
+        return [each for each in wider if each not in chosen and together >= set(each.variables)]
+
+    def _options(self, each: Input, columns: Columns, is_partner: bool) -> Options | None:
         """Settle the centre and the scale of one input, or return None to leave it raw."""
         center, scale = (_option(given, each) for given in (self.center, self.scale))
         binary = self.binary or ("center" if isinstance(scale, str) and scale == "2sd" else "scale")
@@ -98,6 +120,9 @@ class StandardUnits:
             center, scale = (
                 (center, float(ends[1] - ends[0])) if binary == "center" else (False, False)
             )
+        if is_partner:  # a number given for all is meant for those in `only`
+            is_own = by_name(self.center) is not None or isinstance(center, bool | str)
+            center, scale = center if is_own else True, False
         if center is False and scale is False:
             return None
         return Options.read(columns, center, "sd" if scale is True else scale, self.ddof)

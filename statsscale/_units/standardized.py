@@ -38,7 +38,8 @@ def standardized(
     ddof : float, default 1
         Sums of squares are divided by ``n - ddof``.
     only : collection of str, optional
-        The variables to standardize. The others are left raw.
+        The variables to standardize. Those that share a term with one of them are centred, and
+        the others are left raw.
     exclude : collection of str
         Variables to leave raw.
     binary : {"scale", "center", "keep"}, optional

@@ -69,6 +69,7 @@ def fits(data, engine):
 
     raw = plain.ols("y ~ a * b + g", data).fit()
     yield "by column", standardized(raw, method="columns")
+    yield "expressions", standardized(plain.ols("y ~ a + I(a ** 2 / 100)", data).fit())
     yield "round trip", unscale(standardized(raw, scale="2sd"))
     scores = data.assign(a=scale(data.a))
     yield "prescaled", unscale(plain.glm("y ~ a * g", scores).fit(), center={"a": 12})

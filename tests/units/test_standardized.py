@@ -18,9 +18,16 @@ from statsscale import StatsScaleError, scale, standardized, unscale
         ("a + b + I(a * b)", "scale(a) + scale(b) + I(scale(a) * scale(b))"),
         ("np.log(a) * b", "scale(np.log(a)) * scale(b)"),
         (
-            "I(a / 100) + I(b + c) + I(2 * a * c)",
-            "scale(I(a / 100)) + scale(I(b + c)) + scale(I(2 * a * c))",
+            "I(a / 100) + I(b + c) + I(w / c)",
+            "scale(I(a / 100)) + scale(I(b + c)) + scale(I(w / c))",
         ),
+        ("a + c + I(2 * a * c)", "scale(a) * scale(c)"),
+        ("a + I(a ** 2 / 100)", "scale(a) + I(scale(a) ** 2)"),
+        ("a + I((a - 10) ** 2)", "scale(a) + I(scale(a) ** 2)"),
+        ("I(a / 10) + I(a ** 2)", "scale(a) + I(scale(a) ** 2)"),
+        ("I(a / 10) + I((a / 10) ** 2)", "scale(I(a / 10)) + I(scale(a / 10) ** 2)"),
+        ("np.log(a) + I(np.log(a) ** 2)", "scale(np.log(a)) + I(scale(np.log(a)) ** 2)"),
+        ("a + I((a - 12) * (a > 12))", "scale(a) + scale(I((a - 12) * (a > 12)))"),
         ("C(g, Sum) / a + flag", "C(g, Sum) / scale(a) + flag"),
         ("bs(c, df=4) * a", "bs(c, df=4) * scale(a)"),
         ("0 + g + a", "0 + g + scale(a)"),
@@ -140,10 +147,15 @@ def test_two_valued_inputs_match_arm(r, cars, binary):
 def test_only(engine, data):
     fit = smf.ols("y ~ a * scale(b) + np.log(c)", data).fit()
     for options, text in [
-        ({"only": ["a", "c"]}, "y ~ scale(a) * b + scale(np.log(c))"),
+        ({"only": ["a", "c"]}, "y ~ scale(a) * center(b) + scale(np.log(c))"),
+        ({"only": ["a"], "exclude": ["b"]}, "y ~ scale(a) * b + np.log(c)"),
+        (
+            {"only": ["a"], "center": 10},
+            "y ~ scale(a, center=10, scale='sd') * center(b) + np.log(c)",
+        ),
         (
             {"only": "a", "scale": 10, "response": True},
-            "scale(y) ~ scale(a, scale=10) * b + np.log(c)",
+            "scale(y) ~ scale(a, scale=10) * center(b) + np.log(c)",
         ),
         ({"only": ["y"]}, "scale(y) ~ a * b + np.log(c)"),
     ]:
