@@ -20,6 +20,7 @@ from statsscale._gls.times import read_times
 from statsscale._statsmodels.attributes.copies import as_subclass
 from statsscale._statsmodels.attributes.notes import annotate
 from statsscale._statsmodels.error_structure import ErrorStructure
+from statsscale._statsmodels.families.fitting import standing_in
 from statsscale._statsmodels.reading.rows import kept_rows
 from statsscale._typing import Array, Indices, Model, Results
 
@@ -229,6 +230,27 @@ class AR1Results(RegressionResults):
 
     def info_criteria(self, crit: str, dk_params: float = 0) -> float:
         return super().info_criteria(crit, dk_params + self.model.rho_is_estimated)
+
+    def compare_lr_test(self, restricted: Results, large_sample: bool = False) -> Any:
+        """An estimated rho is one more parameter, unless `restricted` has one too."""
+        extra = self.model.rho_is_estimated - getattr(restricted.model, "rho_is_estimated", False)
+        with standing_in(self, df_resid=self.df_resid - extra):
+            return super().compare_lr_test(restricted, large_sample)
+
+    def compare_f_test(self, restricted: Results) -> Any:
+        self._require_same_errors(restricted)
+        return super().compare_f_test(restricted)
+
+    def compare_lm_test(self, restricted: Results, *args: Any, **keywords: Any) -> Any:
+        self._require_same_errors(restricted)
+        return super().compare_lm_test(restricted, *args, **keywords)
+
+    def _require_same_errors(self, restricted: Results) -> None:
+        if getattr(restricted.model, "rho", 0) != self.model.rho:
+            raise StatsScaleError(
+                "This test compares residuals, but the two fits have different values of rho. Use "
+                "compare_lr_test, or fit the restricted model with ar1(this fit's rho)."
+            )
 
     def summary(self, *args: Any, **keywords: Any) -> Any:
         return annotate(super().summary(*args, **keywords), [self._note()])

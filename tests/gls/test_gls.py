@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.optimize
 import scipy.signal
+import scipy.stats
 import statsmodels.api as sm
 import statsmodels.formula.api as plain
 from helpers import assert_close, assert_same_table, quietly
@@ -298,3 +299,17 @@ def test_ols_covariance(data):
     assert_close(ols_covariance(unscale(scaled)), expected)
     with pytest.raises(StatsScaleError, match="Logit"):
         ols_covariance(smf.logit("yes ~ a", data).fit(disp=0))
+
+
+def test_a_likelihood_ratio_counts_rho(huron):
+    fit, ols = (
+        smf.gls("level ~ year", huron, sigma=ar1()).fit(),
+        smf.ols("level ~ year", huron).fit(),
+    )
+    statistic = 2 * (fit.llf - ols.llf)
+    for results in (fit, standardized(fit, response=False)):
+        assert_close(
+            list(results.compare_lr_test(ols)), [statistic, scipy.stats.chi2.sf(statistic, 1), 1]
+        )
+    with pytest.raises(StatsScaleError, match="different values of rho"):
+        fit.compare_f_test(ols)
