@@ -23,12 +23,18 @@ def require_choice(argument: str, value: object, choices: Sequence[object]) -> N
 
 
 def require_known(names: Iterable[object], known: Iterable[object], argument: str) -> None:
-    """Refuse the first of `names` that is not in `known`, and suggest the nearest that is."""
+    """Refuse the first of `names` that is not in `known`, and suggest a near one that is."""
     choices = dict.fromkeys(known)
     for name in names:
         if name not in choices:
-            nearest = get_close_matches(str(name), [str(c) for c in choices], n=1, cutoff=0)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else "Leave it out."
+            texts = list(map(str, choices))
+            nearest = get_close_matches(str(name), texts, n=1, cutoff=0.6)
+            hint = (
+                f"It has {', '.join(texts[:12])}{', ...' * (len(texts) > 12)}."
+                if texts
+                else "Leave it out."
+            )
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else hint
             raise StatsScaleError(
                 f"{argument} names {name!r}, which this model does not have. {hint}"
             )

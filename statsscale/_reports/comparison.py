@@ -19,6 +19,7 @@ from statsscale._algebra.expansion import Expansion
 from statsscale._algebra.formula_text import list_terms
 from statsscale._algebra.units import Units
 from statsscale._blocks import row_blocks
+from statsscale._errors import StatsScaleError
 from statsscale._reports.plots.drawing import draw_correlations
 from statsscale._reports.scalings import scaled_terms
 from statsscale._statsmodels.from_formula import caller_names, names_in, with_scale
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _ols = with_scale(OLS.from_formula, "ols")
 
 
-def compare_scalings(formula: str, data: Any) -> "ScalingComparison":
+def compare_scalings(formula: str, data: Any = None) -> "ScalingComparison":
     """Fit a raw formula by OLS in three ways, and compare their coefficients and collinearity.
 
     The ways are ``"raw"`` (``x1:x2``), ``"inputs"`` (``scale(x1):scale(x2)``) and
@@ -64,6 +65,11 @@ def compare_scalings(formula: str, data: Any) -> "ScalingComparison":
     >>> compare_scalings("y ~ a + a:b", data).same_model
     False
     """
+    if data is None or not isinstance(formula, str):
+        raise StatsScaleError(
+            "compare_scalings takes a formula and its data, and fits them itself. From a fit, pass "
+            "fit.model.formula and fit.model.data.frame."
+        )
     return ScalingComparison(formula, data, caller_names())
 
 
