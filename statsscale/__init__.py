@@ -9,7 +9,9 @@ from statsscale._reports.coefficients import coefficients
 from statsscale._reports.comparison import ScalingComparison, compare_scalings
 from statsscale._reports.hypothesis import HypothesisTest, linear_hypothesis
 from statsscale._reports.johnson_neyman import johnson_neyman
-from statsscale._reports.plots.plots import plot_coefficients, plot_predictions, plot_slopes
+from statsscale._reports.plots.coefficients import plot_coefficients
+from statsscale._reports.plots.lines import plot_predictions, plot_slopes
+from statsscale._reports.predictions import predictions
 from statsscale._reports.slopes import slopes
 from statsscale._rescaling.rescaling import Rescaling
 from statsscale._search.fit_scaled import fit_scaled
@@ -38,6 +40,7 @@ __all__ = [
     "plot_coefficients",
     "plot_predictions",
     "plot_slopes",
+    "predictions",
     "replicates",
     "scale",
     "slopes",

@@ -102,15 +102,11 @@ def critical_value(level: float, df: Any) -> Any:
     return scipy.special.stdtrit(np.minimum(df, 1e15), (1 + level) / 2)
 
 
-def table(values: Array, errors: Array, df: float, level: float, index: Any = None) -> pd.DataFrame:
+def table(values: Array, errors: Array, df: Any, level: float, index: Any = None) -> pd.DataFrame:
     """Tabulate estimates with their tests and intervals."""
     with np.errstate(all="ignore"):
         statistic = values / errors
-    tail = (
-        scipy.special.stdtr(df, -abs(statistic))
-        if df < np.inf
-        else scipy.special.ndtr(-abs(statistic))
-    )
+    tail = scipy.special.stdtr(np.minimum(df, 1e15), -abs(statistic))
     margin = critical_value(level, df) * errors
     columns = [values, errors, statistic, 2 * tail, values - margin, values + margin]
     names = ["b", "se", "statistic", "pvalue", "ci_lower", "ci_upper"]

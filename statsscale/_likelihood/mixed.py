@@ -89,37 +89,69 @@ class GroupSums:
                 left[j] -= left[j, i] * left[i]
         return _times(root, right), log_determinant
 
-    def profile(self, root: Array, components: Array | None = None) -> Profile:
-        q, count, basis = self.size, self.count, _triangle(self.size)
+    def _fitted(self, root: Array) -> "_Fitted":
+        q = self.size
         solved, log_determinant = self.solved(root)
         total = self.total - (self.sums[:, q:] @ solved[:, q:].swapaxes(1, 2)).sum(axis=0)
         inverse = np.linalg.inv(total[:-1, :-1])
         effects = inverse @ total[:-1, -1]
-        scale = (total[-1, -1] - total[-1, :-1] @ effects) / count
+        scale = (total[-1, -1] - total[-1, :-1] @ effects) / self.count
         log_determinant -= self.reml * np.linalg.slogdet(inverse)[1]
-        value = -(log_determinant + count * (np.log(2 * np.pi * scale) + 1)) / 2
+        value = -(log_determinant + self.count * (np.log(2 * np.pi * scale) + 1)) / 2
 
-        # Z'V⁻¹ times Z, X and the residuals, by group.
         whitened = self.sums - np.einsum("abg,bcg->acg", self.sums[:, :q], solved)
         zz, zx = whitened[:, :q], whitened[:, q:-1]
         zr = whitened[:, -1] - effects @ zx
         spread = zr[:, None] * (zr / scale)
-        explained = np.einsum("jab,ab", basis, spread.sum(axis=2))
+        explained = np.einsum("jab,ab", _triangle(q), spread.sum(axis=2))
         if self.reml:
             spread += np.einsum("apg,bpg->abg", zx, inverse @ zx)
-        gradient = np.einsum("jab,ab", basis, (spread - zz).sum(axis=2)) / 2
+        return _Fitted(value, effects, scale, total[:-1, :-1], zz, zx, zr, spread, explained)
 
-        pairs = _over_groups(zz, zz / 2 - spread)
+    def profile(self, root: Array, components: Array | None = None) -> Profile:
+        fit, basis = self._fitted(root), _triangle(self.size)
+        gradient = np.einsum("jab,ab", basis, (fit.spread - fit.zz).sum(axis=2)) / 2
+        pairs = _over_groups(fit.zz, fit.zz / 2 - fit.spread)
         variances = np.einsum("jab,kcd,bcda->jk", basis, basis, pairs)
-        variances += np.outer(explained, explained) / (2 * count)
+        variances += np.outer(fit.explained, fit.explained) / (2 * self.count)
         if self.reml:
-            changes = inverse @ np.einsum("jab,apbr->jpr", basis, _over_groups(zx, zx))
+            changes = np.einsum("jab,apbr->jpr", basis, _over_groups(fit.zx, fit.zx))
+            changes = np.linalg.solve(fit.xx, changes)
             variances += np.einsum("jpr,krp->jk", changes, changes) / 2
-        cross = -np.einsum("jab,apb->jp", basis, _over_groups(zx, zr)) / scale
-        hessian = np.vstack(
-            [np.hstack([-total[:-1, :-1] / scale, cross.T]), np.hstack([cross, variances])]
-        )
-        return Profile(value, self.ols + effects, scale, gradient, hessian)
+        cross = -np.einsum("jab,apb->jp", basis, _over_groups(fit.zx, fit.zr)) / fit.scale
+        rows = [-fit.xx / fit.scale, cross.T], [cross, variances]
+        hessian = np.vstack([np.hstack(each) for each in rows])
+        return Profile(fit.value, self.ols + fit.effects, fit.scale, gradient, hessian)
+
+    def scores(self, root: Array, squares: Array, sizes: Array) -> Array:
+        """Return each group's score for P, net of what it does through the scale.
+
+        `squares` are the sums of the groups' squared residuals, and `sizes` their numbers of rows.
+        """
+        fit, q = self._fitted(root), self.size
+        z_residuals = self.sums[:, -1] - fit.effects @ self.sums[:, q:-1]
+        squares = squares - (z_residuals * (root @ root.T @ fit.zr)).sum(axis=0)
+        of_scale = (squares / fit.scale - sizes * self.count / sizes.sum()) / 2
+        scores = np.einsum("jab,abg->jg", _triangle(q), fit.spread - fit.zz) / 2
+        return scores - np.outer(fit.explained / self.count, of_scale)
+
+
+class _Fitted(NamedTuple):
+    """A fit at given variances. `xx` is X'V⁻¹X, and `zz`, `zx` and `zr` are the like, by group.
+
+    r stands for the residuals. The score for P is half of ``spread - zz``, and `explained` is
+    the rate at which each entry of P lowers ``r'V⁻¹r / scale``.
+    """
+
+    value: float
+    effects: Array
+    scale: float
+    xx: Array
+    zz: Array
+    zx: Array
+    zr: Array
+    spread: Array
+    explained: Array
 
 
 def _over_groups(left: Array, right: Array) -> Array:

@@ -1,5 +1,6 @@
 """`linear_hypothesis`: a test of C b = d, and the model that it leaves."""
 
+import re
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import scipy.stats
 from statsscale._algebra.elimination import Reduced, reduce_rows
 from statsscale._conversion.estimates import without_trimmed
 from statsscale._errors import StatsScaleError
+from statsscale._reports.labels import readable
 from statsscale._reports.restricted import combination, fit_restricted
 from statsscale._statsmodels.families import nearest_family
 from statsscale._statsmodels.families.least_squares import LeastSquares
@@ -162,12 +164,24 @@ def _read(hypotheses: Any, names: list[str]) -> Array:
         if rows.shape[1] != len(names) + 1 or not np.isfinite(rows).all():
             raise ValueError("each row needs a finite number for each coefficient")
     except (patsy.PatsyError, TypeError, ValueError) as error:
+        if isinstance(hypotheses, str) and (terms := _terms_of(hypotheses, names)):
+            raise StatsScaleError(
+                f"{terms[0]} is a term with a coefficient for each level or column. To test them "
+                "jointly, use the fit's wald_test_terms()."
+            ) from None
         cause = str(error).partition("\n")[0]
         raise StatsScaleError(
             f"Cannot read the hypotheses {hypotheses!r}: {cause}. Write them in the coefficients' "
             f"names, exactly as they are spelled: {', '.join(map(str, names[:20]))}."
         ) from error
     return rows
+
+
+def _terms_of(hypothesis: str, names: list[str]) -> list[str]:
+    """List the terms of several columns that `hypothesis` names as a whole."""
+    named = re.sub(r"\s*=\s*0$", "", hypothesis.strip())
+    terms = (re.sub(r"\[[^]]*\]", "", str(name)) for name in names if "[" in str(name))
+    return [term for term in terms if named in (term, readable(term))]
 
 
 def _equation(constraints: Reduced, i: int, names: list[str]) -> str:

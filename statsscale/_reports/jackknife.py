@@ -9,6 +9,7 @@ size of the design.
   variance is the jackknife's of both at once.
 - Otherwise it is the fit's own, plus the jackknife's of the moments alone. If the model is right
   the two are uncorrelated. A sandwich covariance does not assume that, so it gets the cross term.
+- Rows of a small cell, and rows with a leverage of 1, contribute the model's variance instead.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,8 +20,8 @@ import pandas as pd
 
 from statsscale._algebra.units import Scaling, Substitute
 from statsscale._blocks import block_length
-from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
+from statsscale._reports.cells import small_cells
 from statsscale._statsmodels.families.influence import Equations
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._transforms.moments import Weights
@@ -54,42 +55,77 @@ def standard_errors(
     estimated constant keep them.
     """
     learnt = [each for each in learnt if each.seen is not None]
-    family, params = fit.family, fit.estimates.values[:, None]
+    influence, params = fit.family.influence, fit.estimates.values[:, None]
     is_joint = any(each.input.part == "response" for each in learnt)
-    equations = (
-        family.influence.equations(fit.source)
-        if is_joint or family.influence.is_sandwich(fit.source)
-        else None
-    )
-    weights, clusters = fit.weights, family.influence.clusters(fit.source)
-    beta = conversion.apply(params, 1)
+    needs_rows = is_joint or influence.is_sandwich(fit.source)
+    equations = influence.equations(fit.source) if needs_rows else None
+    clusters, beta = influence.clusters(fit.source), conversion.apply(params, 1)
+    by_model = np.zeros(len(fit.model.endog), bool)
+    for rows, _ in small_cells(fit) if is_joint and clusters is None else ():
+        by_model |= rows
 
     count, sums = 0.0, np.zeros((4, len(beta)))
-    for at in _blocks(len(fit.model.endog), clusters, max(len(params), len(beta))):
-        share = _Deletions(at, weights)
-        change = np.zeros((len(params), len(share.counts)))
+    for at in _blocks(len(by_model), clusters, max(len(params), len(beta))):
+        deletions = _Deletions(at, fit.weights)
+        change = np.zeros((len(params), len(deletions.counts)))
         if equations is not None:
-            change[: len(equations.inverse)] = _change(equations, share, is_joint)
+            change[: len(equations.inverse)] = _change(equations, deletions, is_joint, by_model)
         moved = params + change if is_joint else np.broadcast_to(params, change.shape)
-        moves = conversion.apply(moved, 1, _without(learnt, share))
+        moves = conversion.apply(moved, 1, _without(learnt, deletions))
         moves -= beta
-        counted = moves if weights is None else moves * share.counts
-        count += share.counts.sum()
+        counted = moves if fit.weights is None else moves * deletions.counts
+        count += deletions.counts.sum()
         sums[:2] += counted.sum(axis=1), np.einsum("ij,ij->i", counted, moves)
         if equations is not None and not is_joint:
             others = conversion.apply(change)
-            sums[2:] += others @ share.counts, np.einsum("ij,ij->i", counted, others)
+            sums[2:] += others @ deletions.counts, np.einsum("ij,ij->i", counted, others)
 
     total, squares, others, products = sums
     variance = squares - total**2 / count + 2 * (products - total * others / count)
     variance *= (count - 1) / count
-    is_whole = np.concatenate(
-        [[is_joint and isinstance(s, Coefficients)] * s.size for s, _ in conversion.target_layout]
-    )
-    variance += np.where(is_whole, 0, 1) * fixed**2
-    depends = _depends(conversion, learnt)
+    if equations is not None and is_joint:
+        variance *= influence.inflation(fit.source)
+        variance = _with_model_variance(fit, conversion, equations, variance, by_model, clusters)
+        variance[len(conversion.main.target.names) :] += (
+            fixed[len(conversion.main.target.names) :] ** 2
+        )
+    else:
+        variance += fixed**2
+    depends = _depends(conversion, learnt, len(params))
     df = np.where(depends & (clusters is not None), count - 1, fit.estimates.df)
     return np.where(depends, np.sqrt(np.maximum(variance, 0)), fixed), df
+
+
+def _with_model_variance(
+    fit: Fit,
+    conversion: Conversion,
+    equations: Equations,
+    variance: Array,
+    rows: Array,
+    clusters: Any,
+) -> Array:
+    """Add the model's variance for `rows`; or, for cells in few clusters, take it if it is more."""
+    estimates, inverse, size = fit.estimates, equations.inverse, len(equations.inverse)
+    cov = estimates.covariance("for an interval")[:size, :size]
+    if fit.family.influence.is_sandwich(fit.source) and estimates.model_cov is not None:
+        cov = estimates.model_cov[:size, :size]
+    few = [variables for _, variables in small_cells(fit, clusters)] if clusters is not None else []
+    if not (few or rows.any()):
+        return variance
+    matrix = conversion.matrix[:, :size]
+    if clusters is None:
+        left, right, _ = equations.at(np.flatnonzero(rows))
+        if right is None:
+            return variance
+        return variance + np.einsum("ij,ij->i", matrix @ cov @ right.T, matrix @ inverse @ left.T)
+    # The columns that involve those factors or dummies, and the intercept, which is one such cell.
+    is_local = np.zeros(len(variance), bool)
+    for j, origin in enumerate(conversion.main.origins):
+        used = {name for piece in origin.pieces for name in piece.factor.variables}
+        is_local[j] = not origin.pieces or bool(used & set().union(*few))
+    return np.where(
+        is_local, np.fmax(variance, np.einsum("ij,ij->i", matrix @ cov, matrix)), variance
+    )
 
 
 def _blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:
@@ -128,7 +164,7 @@ class _Deletions:
         self.counts = np.ones(at.stop - at.start if isinstance(at, slice) else len(at))
         self.fraction: Any = 1.0
         if weights is not None and self.members is None:
-            self.counts = weights.counts[at]
+            self.counts = weights.draws[at]
             self.fraction = 1 / np.maximum(self.counts, 1)
         self.weight: Any = 1.0 if weights is None else weights.total[self.rows] * self.fraction
         self.squares: Any = 1.0 if weights is None else weights.squares[self.rows] * self.fraction
@@ -142,23 +178,23 @@ class _Deletions:
         return values.reshape(-1, self.members).sum(axis=1)
 
 
-def _without(learnt: Sequence[Learnt], share: _Deletions) -> Substitute:
+def _without(learnt: Sequence[Learnt], deletions: _Deletions) -> Substitute:
     """Put, for each estimated constant, its value with each deletion."""
     moved: dict[Any, tuple[Any, Any]] = {}
-    gone, squares_gone = share.total(share.weight), share.total(share.squares)
+    gone, squares_gone = deletions.total(deletions.weight), deletions.total(deletions.squares)
     for each, options, constants, seen in learnt:
         assert seen is not None
-        for j, values in enumerate(each.values(share.rows).T):
+        for j, values in enumerate(each.values(deletions.rows).T):
             center, scale = constants.at(j)
             whole, spread = seen.weight[j], seen.spread[j] or 1.0
             scores = (values - seen.mean[j]) / spread
-            weighted = scores if np.ndim(share.weight) == 0 else scores * share.weight
+            weighted = scores if np.ndim(deletions.weight) == 0 else scores * deletions.weight
             rest = whole - gone
-            shift = share.total(weighted) / -rest
+            shift = deletions.total(weighted) / -rest
             new_center = center + shift * spread if isinstance(options.center, str) else center
             new_scale: Any = scale
             if isinstance(options.scale, str):
-                variance = (whole - share.total(weighted * scores)) / rest - shift * shift
+                variance = (whole - deletions.total(weighted * scores)) / rest - shift * shift
                 kept = seen.unbiased_share(options.ddof)[j]
                 kept_without = 1 - options.ddof * (seen.weight_squares[j] - squares_gone) / rest**2
                 variance *= kept / kept_without
@@ -171,7 +207,7 @@ def _without(learnt: Sequence[Learnt], share: _Deletions) -> Substitute:
     return substitute
 
 
-def _depends(conversion: Conversion, learnt: Sequence[Learnt]) -> Array:
+def _depends(conversion: Conversion, learnt: Sequence[Learnt], size: int) -> Array:
     """Tell which converted parameters move when the estimated constants do."""
     options = {
         (each.input.key, j): each.options for each in learnt for j in range(each.input.width)
@@ -186,34 +222,41 @@ def _depends(conversion: Conversion, learnt: Sequence[Learnt]) -> Array:
         moves_center, moves_scale = isinstance(own.center, str), isinstance(own.scale, str)
         return center + scale * nudge * moves_center, scale * (1 + nudge * moves_scale)
 
-    params = np.tile(np.sqrt(np.arange(2, conversion.layout.size + 2))[:, None], 2)
+    params = np.tile(np.sqrt(np.arange(2, size + 2))[:, None], 2)
     before, after = conversion.apply(params, 1, nudged).T
     return ~np.isclose(before, after, 1e-12, 0)
 
 
-def _change(equations: Equations, share: _Deletions, exact: bool) -> Array:
+def _change(equations: Equations, deletions: _Deletions, exact: bool, by_model: Array) -> Array:
     """Return the change in the parameters under each deletion, with a column for each.
 
-    It is `exact` for least squares, unless the rest lose rank. Otherwise it is the first-order one.
+    If `exact`, it is so for least squares; otherwise it is the first-order one. Rows marked in
+    `by_model` change nothing, and those with a leverage of 1 are marked there too.
     """
-    left, right, residuals = equations.at(share.rows)
+    left, right, residuals = equations.at(deletions.rows)
     inverse = equations.inverse
-    if share.members is None:
-        pull, size = inverse @ left.T, residuals * -share.fraction
+    if deletions.members is None:
+        pull, size = inverse @ left.T, residuals * -deletions.fraction
         if exact and right is not None:
-            leverage = np.einsum("ij,ji->j", pull, right) * share.fraction
-            size = size / np.where(leverage < _ALONE, 1 - leverage, 1)
+            leverage = np.einsum("ij,ji->j", pull, right) * deletions.fraction
+            by_model[deletions.rows] |= leverage > _ALONE
+            size = size / np.where(by_model[deletions.rows], np.inf, 1 - leverage)
         pull *= size
         return pull
 
-    shape = len(share.counts), share.members, -1
+    shape = len(deletions.counts), deletions.members, -1
     pull, residuals = (left @ inverse.T).reshape(shape).swapaxes(1, 2), residuals.reshape(shape)
     if not exact or right is None:
-        return -(pull @ residuals)[..., 0].T
-    right = right.reshape(shape)
-    by_row = share.members < len(inverse)  # solve whichever system is smaller
-    hat = right @ pull if by_row else pull @ right
-    suspects = np.flatnonzero(np.trace(hat, axis1=1, axis2=2) > _ALONE)
-    hat[suspects[np.linalg.eigvals(hat[suspects]).real.max(axis=1) > _ALONE]] = 0
-    solved = np.linalg.solve(np.eye(hat.shape[1]) - hat, residuals if by_row else pull @ residuals)
-    return -(pull @ solved if by_row else solved)[..., 0].T
+        changes = -(pull @ residuals)[..., 0].T
+    else:
+        right = right.reshape(shape)
+        by_row = deletions.members < len(inverse)  # solve whichever system is smaller
+        hat = right @ pull if by_row else pull @ right
+        # The rest lose rank if the cluster has a dummy of its own. The residuals have no share in
+        # that direction, so a trace of ridge leaves every other coefficient exact.
+        rest = (1 + 1e-10) * np.eye(hat.shape[1]) - hat
+        solved = np.linalg.solve(rest, residuals if by_row else pull @ residuals)
+        changes = -(pull @ solved if by_row else solved)[..., 0].T
+    if equations.follow is None:
+        return changes
+    return equations.follow(changes, deletions.rows[:: deletions.members])

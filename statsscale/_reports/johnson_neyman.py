@@ -44,7 +44,8 @@ def johnson_neyman(
     DataFrame
         A row for each stretch of the moderator's observed range, in raw units: any further
         moderators, ``lower``, ``upper``, ``sign`` (1, -1, or 0 where the interval holds zero) and
-        ``share``, the share of the fitted rows that lie in it.
+        ``share``, the share of the fitted rows that lie in it. For a level of a factor, the range
+        and the share are those of its own rows.
 
     Examples
     --------
@@ -67,16 +68,20 @@ def johnson_neyman(
         raise StatsScaleError(f"{moderator!r} runs over its observed range. Leave it out of at.")
     lines = slope.lines(moderator, given)
     observed = slope.predictor.observed(moderator).to_numpy(float)
-    counts = None if slope.fit.weights is None else slope.fit.weights.counts
+    counts = np.ones(len(observed)) if slope.fit.weights is None else slope.fit.weights.counts
 
     tables = []
     for outcome in range(len(slope.fit.layout.coefficients())):
         rows: list[tuple] = []
         for i in range(len(lines)):
-            found = stretches(
-                slope, moderator, lines[i : i + 1], outcome, *slope.points.ends(moderator)
-            )
-            below = [np.average(observed <= each.upper, weights=counts) for each in found]
+            line = lines[i : i + 1]
+            own = slope.own_rows(line)
+            found = stretches(slope, moderator, line, outcome, *slope.points.ends(moderator, own))
+            with np.errstate(invalid="ignore"):  # a cell may have no rows
+                below = [
+                    counts[own] @ (observed[own] <= each.upper) / counts[own].sum()
+                    for each in found
+                ]
             rows += [
                 (i, *each, share) for each, share in zip(found, np.diff([0, *below]), strict=True)
             ]

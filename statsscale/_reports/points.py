@@ -1,6 +1,6 @@
 """The raw values of the variables at which a question is answered."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -16,6 +16,7 @@ from statsscale._transforms.moments import moments
 from statsscale._units.inputs import two_values
 
 MAX_POINTS = 1_000_000
+_STEPS = 101
 
 
 class Points:
@@ -67,7 +68,8 @@ class Points:
         """Return the moments that `standardized` uses."""
         fit = self.predictor.fit
         seen = moments(self.predictor.observed(name).to_numpy(float)[:, None], fit.weights)
-        return float(seen.mean[0]), float(seen.sd(ddof=1)[0])
+        mean, sd = float(seen.mean[0]), float(seen.sd(ddof=1)[0])
+        return 0.0 if abs(mean) < 1e-12 * sd else mean, sd
 
     def typical(self, name: str) -> Any:
         """Return the mean of a numeric variable, and the reference level of any other."""
@@ -75,24 +77,43 @@ class Points:
         return self.mean_and_sd(name)[0] if is_numeric else self.reference(name)
 
     def low_to_high(self, name: str) -> Sequence[Any]:
-        """Return each choice, or else the mean and one SD either side, within the data's range."""
+        """Return each of a few values, or else the mean and one SD either side, within range."""
         if (choices := self.choices(name)) is not None:
             return choices
+        observed = self.predictor.observed(name)
+        if observed.iloc[:: len(observed) // 64 + 1].nunique() <= 3 and observed.nunique() == 3:
+            return sorted(observed.unique())
         mean, sd = self.mean_and_sd(name)
         return np.unique(np.clip(mean + sd * np.array([-1, 0, 1]), *self.ends(name))).tolist()
 
-    def ends(self, name: str) -> tuple[float, float]:
-        observed = self.predictor.observed(name)
-        return float(observed.min()), float(observed.max())
+    def ends(self, name: str, rows: Any = slice(None)) -> tuple[float, float]:
+        """Return the range of a variable in some `rows`; in all, if those have none."""
+        observed = self.predictor.observed(name).to_numpy(float)
+        own = observed[rows]
+        own = own if len(own) and own.min() < own.max() else observed
+        return float(own.min()), float(own.max())
 
-    def read(self, at: Any) -> dict[str, Any]:
+    def rows_like(self, line: pd.DataFrame, names: Iterable[str]) -> Any:
+        """Pick the fitted rows that have the one row `line`'s value of each discrete variable."""
+        rows: Any = True
+        for name in (n for n in names if n in self.variables and self.choices(n) is not None):
+            if line[name].iloc[0] in list(self.choices(name) or ()):
+                rows = rows & self.predictor.is_at(name, line[name].iloc[0])
+        return slice(None) if rows is True else rows
+
+    def read(self, at: Any, also: Sequence[str] = ()) -> dict[str, Any]:
         """Check `at`, and return a list of values for each variable that it names."""
         given = {} if at is None else by_name(at)
         if given is None:
             raise StatsScaleError(
                 f"at={at!r} names no variable. Pass a dict, such as {{'x': [1, 2]}}."
             )
-        require_known(given, self.known, "at")
+        for name in given.keys() & {"exposure", "offset"} - {*self.known, *also}:
+            raise StatsScaleError(
+                f"at names {name!r}, but this model has none, or it has no bearing on this "
+                "question. Leave it out."
+            )
+        require_known(given, [*self.known, *also], "at")
         return {
             name: list(values) if np.ndim(values) else [values] for name, values in given.items()
         }
@@ -124,6 +145,25 @@ class Points:
         for name in (name for name in self.variables if name in points):
             self._require_valid(name, points[name])
         return points
+
+    def along(
+        self,
+        name: str,
+        given: Mapping[str, Any],
+        lines: pd.DataFrame,
+        rows_of: Callable[[pd.DataFrame], Any],
+    ) -> pd.DataFrame:
+        """Run `name` along each of `lines`: over its given values, its choices, or its range.
+
+        `rows_of` picks the fitted rows whose range a line has.
+        """
+        if (choices := self.choices(name)) is not None:
+            return self.grid({name: list(given.get(name, choices))}, lines)
+        if name in given:
+            return self.grid({name: self.grid({name: given[name]})[name].sort_values()}, lines)
+        ends = [self.ends(name, rows_of(lines[i : i + 1])) for i in range(len(lines))]
+        steps = np.concatenate([np.linspace(low, high, _STEPS) for low, high in ends])
+        return self.grid({name: range(_STEPS)}, lines).assign(**{name: steps})
 
     def _require_valid(self, name: str, values: pd.Series) -> None:
         if name in self.levels:

@@ -6,17 +6,19 @@ coefficient of the step is its derivative. Only atoms that hold the variable ins
 a numerical one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statsscale._algebra import polynomial as poly
 from statsscale._algebra.design import Block, Design, Factor, Term
-from statsscale._algebra.forms import Atom, atom_width, atoms
+from statsscale._algebra.forms import Atom, atom_width, atoms, unwrapped
 from statsscale._algebra.target import Target, grouping
 from statsscale._errors import StatsScaleError
+from statsscale._reports.derived import refuse_derived
 from statsscale._statsmodels.reading import rows
 from statsscale._statsmodels.reading.estimability import is_estimable
 from statsscale._statsmodels.reading.fit import Fit
@@ -84,6 +86,38 @@ class Predictor:
             else:
                 self._observed[name] = self.frame[0][name].iloc[self.frame[1]]
         return self._observed[name]
+
+    def is_at(self, name: str, value: Any) -> Array:
+        """Tell which fitted rows have this value of a discrete variable."""
+        matrix = rows.fitted_matrix(self.fit.model, "main")
+        for block, at in self.design.columns.items():  # its own columns tell, with no frame
+            for factor, coding in block.codings.items() if len(block.factors) == 1 else ():
+                if matrix is not None and grouping(factor)[0] == name:
+                    code = coding.matrix[list(factor.levels or ()).index(value)]
+                    return np.all(
+                        [matrix[:, j] == c for j, c in zip(at, code, strict=True)], axis=0
+                    )
+        return (self.observed(name) == value).to_numpy(bool)
+
+    def require_free(self, name: str, among: Collection[str] | None = None) -> None:
+        """Refuse to vary `name` if another column, of all or of those `among`, follows from it."""
+        if (matrix := rows.fitted_matrix(self.fit.model, "main")) is None:
+            return
+        columns = {}  # those that are a variable, scaled or not, or a level's indicator
+        for block, at in self.design.columns.items():
+            variables = [name for factor in block.factors for name in factor.variables]
+            if len(block.factors) == len(variables) == 1 and self.is_bare(block.factors[0]):
+                for j in at.ravel():
+                    columns[self.design.names[j] if block.codings else variables[0]] = matrix[:, j]
+        if name in columns:
+            others = {
+                n: v for n, v in columns.items() if n != name and (among is None or n in among)
+            }
+            refuse_derived(name, self.observed(name).to_numpy(float), others)
+
+    def is_bare(self, factor: Factor) -> bool:
+        form = factor.levels is None and unwrapped(self.target.forms[factor])
+        return not form or (isinstance(form, Atom) and variable_name(form.core) is not None)
 
     def is_linear_in(self, variable: str) -> bool:
         """Tell whether the slope in `variable` is the same at all of its own values."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from statsscale._conversion.estimates import table
 from statsscale._errors import StatsScaleError, require_known
+from statsscale._reports.labels import ratio_label
 from statsscale._reports.points import Points
 from statsscale._reports.predictor import Predictor, refusal
 from statsscale._reports.units_of import unit_of
@@ -16,6 +18,7 @@ from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Array, Results
 
 STATISTICS = ["slope", "se", "pvalue", "ci_lower", "ci_upper"]
+_RATIOS = ["slope", "ci_lower", "ci_upper"]
 
 
 def slopes(
@@ -25,6 +28,8 @@ def slopes(
     *,
     level: float = 0.95,
     raw: bool = True,
+    per: float = 1,
+    exponentiate: bool = False,
 ) -> pd.DataFrame:
     """Give the slope of the linear predictor in one variable, at values of its moderators.
 
@@ -38,11 +43,16 @@ def slopes(
     at : mapping or DataFrame, optional
         A value or a list of values for each moderator, of which all combinations are taken; or
         a frame with a row for each point. Numeric moderators that it does not name stand at
-        their mean and one SD either side, and factors at each level. Points are in raw units.
+        their mean and one SD either side, or at each value if they have three or fewer; factors
+        stand at each level. Points are in raw units.
     level : float, default 0.95
         The confidence level.
     raw : bool, default True
         If False, the slope is in the units of `results`, such as SDs per SD.
+    per : float, default 1
+        Give the slope per this many units.
+    exponentiate : bool, default False
+        Give the slope and its interval as an odds, rate or hazard ratio. ``se`` stays as it is.
 
     Returns
     -------
@@ -62,7 +72,7 @@ def slopes(
     0  1    2.0
     1  3    6.0
     """
-    slope = Slope(results, variable, level, raw)
+    slope = Slope(results, variable, level, raw, per, exponentiate)
     return slope.table(slope.default_points(at))
 
 
@@ -70,7 +80,13 @@ class Slope:
     """The slope in one variable: what moderates it, and its table at any points."""
 
     def __init__(
-        self, results: Results, variable: str, level: float = 0.95, raw: bool = True
+        self,
+        results: Results,
+        variable: str,
+        level: float = 0.95,
+        raw: bool = True,
+        per: float = 1,
+        exponentiate: bool = False,
     ) -> None:
         self.fit, self.variable, self.level = Fit(results), str(variable), level
         self.predictor = predictor_for(self.fit, self.variable, whole=False)
@@ -84,6 +100,18 @@ class Slope:
             response = self.fit.passed.factor if self.fit.passed else 1
             self.unit = response / self.predictor.conversion.factor
             self.unit *= 1 if self.is_factor else unit_of(self.fit, self.variable)
+        if not (isinstance(per, Real) and 0 < per < np.inf) or (self.is_factor and per != 1):
+            raise StatsScaleError(
+                f"per={per!r} is not valid. Pass a positive number, for a numeric variable."
+            )
+        self.unit *= per
+        self.per: float = per
+        self.ratio: str | None = ratio_label(self.fit) if exponentiate else None
+        if exponentiate and not raw and response != self.predictor.conversion.factor:
+            raise StatsScaleError("A slope in a scaled response makes no ratio. Leave raw=True.")
+        self.predictor.require_free(self.variable)
+        for name in self.moderators:
+            self.predictor.require_free(name, among=self.moderators)
 
     @cached_property
     def moderators(self) -> list[str]:
@@ -128,7 +156,9 @@ class Slope:
     def table(self, points: pd.DataFrame) -> pd.DataFrame:
         labels = points.rename(columns={name: f"{name} (at)" for name in STATISTICS})
         found = [table(*each, self.fit.estimates.df, self.level) for each in self.estimate(points)]
-        tables = [each.rename(columns={"b": "slope"})[STATISTICS] for each in found]
+        tables = [each.rename(columns={"b": "slope"})[STATISTICS].copy() for each in found]
+        for each in tables if self.ratio else ():
+            each[_RATIOS] = np.exp(each[_RATIOS])
         return by_outcome(self.fit, [pd.concat([labels, each], axis=1) for each in tables])
 
     def moderator(self, name: str | None) -> str:
@@ -144,6 +174,14 @@ class Slope:
             )
         require_known([str(name)], self.moderators, "moderator")
         return str(name)
+
+    def own_rows(self, line: pd.DataFrame) -> Any:
+        """Pick the fitted rows at the levels of one of `lines`, or at its reference level."""
+        rows = self.points.rows_like(line, line.columns)
+        if not self.is_factor:
+            return rows
+        against = line.assign(**{self.variable: self.points.reference(self.variable)})
+        return rows | self.points.rows_like(against, line.columns)
 
     def lines(self, moderator: str, at: Mapping[str, Any]) -> pd.DataFrame:
         """Combine the other moderators: those in `at`, each level, and continuous ones' means."""

@@ -21,22 +21,25 @@ _NEAR = 10  # sums about a value this many SDs from the mean lose two digits at 
 class Weights:
     """For each row: its share of the sums, that share's square, and its number of observations.
 
-    The first two are summed over the row's observations.
+    The first two are summed over the row's observations. `draws` is the number of times that the
+    row was sampled, which is less than `counts` where it holds several trials.
     """
 
     total: Array
     squares: Array
     counts: Array
+    draws: Array
 
     @classmethod
-    def of(cls, precision: Any = None, *frequencies: Any) -> "Weights | None":
-        """Combine precision weights with frequencies, each of which may be None."""
-        arrays = [np.asarray(1 if w is None else w, dtype=float) for w in (precision, *frequencies)]
+    def of(
+        cls, precision: Any = None, frequency: Any = None, trials: Any = None
+    ) -> "Weights | None":
+        arrays = [np.asarray(1 if w is None else w, float) for w in (precision, frequency, trials)]
         if all((each == 1).all() for each in arrays):
             return None
         relative = arrays[0] / np.max(arrays[0])
-        counts = np.prod(np.broadcast_arrays(relative > 0, *arrays[1:]), axis=0, dtype=float)
-        return cls(relative * counts, relative**2 * counts, counts)
+        counts = (relative > 0) * arrays[1] * arrays[2]
+        return cls(relative * counts, relative**2 * counts, counts, (counts > 0) * arrays[1])
 
 
 @dataclass(frozen=True)

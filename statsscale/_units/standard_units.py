@@ -41,16 +41,24 @@ class StandardUnits:
     binary: str | None = None
     method: str = "inputs"
 
-    def learn(self, fit: Fit) -> tuple[Recipe, list[Learnt]]:
+    def names_in(self, fit: Fit) -> list[str]:
+        """List the names by which the options may refer to this fit's inputs."""
+        return _names_of(inputs_of(fit, _raw_recipe(fit), self.method == "columns"))
+
+    def learn(self, fit: Fit, elsewhere: Collection[str] = ()) -> tuple[Recipe, list[Learnt]]:
+        """The options may also hold names from `elsewhere`, which are passed over."""
         require_choice("method", self.method, ["inputs", "columns"])
         require_choice("binary", self.binary, ["scale", "center", "keep", None])
-        shared = {part: shared_atoms(design) for part, design in fit.designs.items()}
-        raw, by_column = replace(fit.raw_recipe, shared=shared), self.method == "columns"
+        raw, by_column = _raw_recipe(fit), self.method == "columns"
         inputs = inputs_of(fit, raw, by_column)
         for option in ("center", "scale"):
             require_known(
-                by_name(getattr(self, option)) or (), [each.label for each in inputs], option
+                by_name(getattr(self, option)) or (),
+                [*(each.label for each in inputs), *elsewhere],
+                option,
             )
+        for option in ("only", "exclude"):
+            require_known(_listed(getattr(self, option)), [*_names_of(inputs), *elsewhere], option)
 
         learnt = []
         standard: dict[str, dict[str, Constants]] = {part: {} for part in fit.designs}
@@ -67,15 +75,15 @@ class StandardUnits:
             standard[each.part][each.key] = each.settled(learn(columns, options, weights, seen))
             learnt.append(Learnt(each, options, standard[each.part][each.key], seen))
         shared = {
-            part: [key for key in keys if key in standard[part]] for part, keys in shared.items()
+            part: [key for key in keys if key in standard[part]]
+            for part, keys in (raw.shared or {}).items()
         }
         recipe = replace(raw, standard=standard, by_column=by_column, shared=shared)
         return fit.with_constant(recipe), learnt
 
     def _chosen(self, fit: Fit, inputs: Sequence[Input]) -> list[Input]:
-        known = [name for each in inputs for name in (each.label, *each.variables)]
-        exclude = _names(self.exclude, known, "exclude")
-        only = known if self.only is None else _names(self.only, known, "only")
+        exclude = _listed(self.exclude)
+        only = _names_of(inputs) if self.only is None else _listed(self.only)
         response = self.response
         if response is None and self.only is not None:
             response = any(each.is_named(only) for each in inputs if each.part == "response")
@@ -128,10 +136,21 @@ class StandardUnits:
         return Options.read(columns, center, "sd" if scale is True else scale, self.ddof)
 
 
-def _names(given: Collection[str], known: list[str], argument: str) -> list[str]:
-    names = [str(name) for name in ([given] if isinstance(given, str) else given)]
-    require_known(names, known, argument)
-    return names
+def _raw_recipe(fit: Fit) -> Recipe:
+    return replace(
+        fit.raw_recipe, shared={p: shared_atoms(each) for p, each in fit.designs.items()}
+    )
+
+
+def _names_of(inputs: Sequence[Input]) -> list[str]:
+    return [name for each in inputs for name in (each.label, *each.variables)]
+
+
+def _listed(given: Collection[str] | None) -> list[str]:
+    return [
+        str(name)
+        for name in ([given] if isinstance(given, str) else () if given is None else given)
+    ]
 
 
 def _option(given: Any, each: Input) -> Any:

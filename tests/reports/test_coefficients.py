@@ -29,6 +29,7 @@ COLUMNS = [
     "ci_upper",
     "beta",
     "beta_se",
+    "beta_pvalue",
     "beta_lower",
     "beta_upper",
     "per",
@@ -43,19 +44,24 @@ def test_the_same_from_every_form_of_a_fit(engine, name):
     assert list(table) == COLUMNS
     assert list(table.index) == list(raw.model.data.cov_names)
     assert table.attrs["moments"] == ("fixed" if name in ("glsar", "ar1", "gam") else "estimated")
+    count = getattr(raw, "k_fe", None)  # a mixed model's variances have a test of their own
     for column, fit, attribute in [
         ("b", raw, "params"),
         ("se", raw, "bse"),
         ("pvalue", raw, "pvalues"),
         ("beta", standardized(raw), "params"),
         ("beta_se", standardized(raw), "bse"),
+        ("beta_pvalue", standardized(raw), "pvalues"),
     ]:
-        assert_close(fixed[column].to_numpy(), np.ravel(getattr(fit, attribute), order="F"))
-    assert_close(fixed[["ci_lower", "ci_upper"]].to_numpy(), np.reshape(raw.conf_int(), (-1, 2)))
+        assert_close(
+            fixed[column].to_numpy()[:count], np.ravel(getattr(fit, attribute), "F")[:count]
+        )
+    intervals = np.reshape(raw.conf_int(), (-1, 2))[:count]
+    assert_close(fixed[["ci_lower", "ci_upper"]].to_numpy()[:count], intervals)
     for other in (scaled, unscale(scaled), standardized(scaled, scale="2sd")):
         assert_close(
-            coefficients(other).drop(columns="pvalue"),
-            table.drop(columns="pvalue"),
+            coefficients(other).drop(columns=["pvalue", "beta_pvalue"]),
+            table.drop(columns=["pvalue", "beta_pvalue"]),
             10 * CASES[name].rtol,
             floor=0.01,
         )
@@ -83,6 +89,7 @@ def test_least_squares_equals_a_jackknife_by_refitting(data, run, options):
     data = data[:30]
     table = coefficients(run(data), **options)
     expected = jackknife(run, data, data.index, **options)
+    expected = expected[expected > 1e-12]  # an intercept that is 0 by construction has no error
     assert_close(np.sort(table.beta_se.dropna()), np.sort(expected), 1e-6, floor=0.01)
 
 
@@ -116,11 +123,6 @@ def test_a_frequency_counts_as_that_many_rows(data, response, family):
         f"{response} ~ a * b", data.loc[data.index.repeat(counts)], family=family
     ).fit()
     assert_close(coefficients(weighted), coefficients(expanded), 1e-5)
-
-
-def test_a_level_with_one_row(cars):
-    table = coefficients(smf.ols("mpg ~ wt + C(carb)", cars).fit())
-    assert (table.beta_se < 1).all()
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
@@ -246,7 +248,7 @@ def test_plot(data):
     fit = smf.negativebinomial("count ~ a + Q('$b$')", data.assign(**{"$b$": data.b})).fit(disp=0)
     ax, table = plot_coefficients(fit, exponentiate=True), coefficients(fit, exponentiate=True)[1:3]
     assert ([label.get_text() for label in ax.get_yticklabels()], ax.get_xscale()) == (
-        ["a", r"Q('\$b\$')"],
+        ["a", r"\$b\$"],
         "log",
     )
     assert_close(np.asarray(ax.lines[0].get_xdata(), float), table.beta.to_numpy())

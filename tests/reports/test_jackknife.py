@@ -102,7 +102,8 @@ def test_rlm():
     def run(d, by_group):
         return sm.RLM(d.y, design(d)).fit()
 
-    data = draw(300, 300).assign(y=lambda d: d.x + np.random.default_rng(0).normal(size=300))
+    data = draw(300, 300)
+    data["y"] = data.x + (data.x - 5) * np.random.default_rng(0).normal(size=300)
     closed, refitted = beta_and_errors(run, data, by_group=False, is_linear=True)
     assert closed == pytest.approx(refitted, rel=0.05)
 
@@ -119,11 +120,15 @@ def test_quantile_regression():
     assert closed == pytest.approx(np.std(betas), rel=0.2)
 
 
-def test_a_mixed_model():
+@pytest.mark.parametrize("between", [0, 1])
+def test_a_mixed_model(between):
+    """Where the slope between groups differs, the estimated variances sway the pooled one."""
+
     def run(d, by_group):
         return sm.MixedLM(d.y, design(d), d.group).fit()
 
     rng, data = np.random.default_rng(0), draw(240, 30)
     data["y"] = 0.2 * data.x + rng.normal(size=30)[data.group] + rng.normal(size=240)
+    data["y"] += between * data.groupby("group").x.transform("mean")
     closed, refitted = beta_and_errors(run, data, by_group=True, is_linear=True)
     assert closed == pytest.approx(refitted, rel=0.05)

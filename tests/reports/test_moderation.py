@@ -101,7 +101,7 @@ def test_every_family_and_form(name):
     has_mean = not name.startswith(
         ("gam", "mnl", "trunc", "hurdle", "phreg", "cond", "ordered", "zero")
     )
-    assert drawn[0][0].startswith("Predicted" if has_mean else "Linear predictor")
+    assert drawn[0][0].startswith("Predicted") == has_mean
     assert len(plot_coefficients(scaled).get_yticklabels()) >= 3
     assert plot_slopes(scaled, "a").get_xlabel() == "b"
 
@@ -112,7 +112,8 @@ def test_predictions_are_the_fits_own(engine, name):
     x, y = ax.lines[1].get_data()
     new = DATA.iloc[[0] * len(x)].reset_index(drop=True).assign(a=x, b=-1, g="q")
     prediction = raw.get_prediction(new)
-    assert_close([x[0], x[-1], y], [DATA.a.min(), DATA.a.max(), raw.predict(new).to_numpy()], 1e-6)
+    own = DATA.a[DATA.g == "q"]
+    assert_close([x[0], x[-1], y], [own.min(), own.max(), raw.predict(new).to_numpy()], 1e-6)
     band = ax.collections[1].get_paths()[0].vertices
     assert_close(np.unique(band[band[:, 0] == x[5], 1]), prediction.conf_int()[5], 1e-6)
     assert [text.get_text() for text in ax.get_legend().texts] == ["g = p", "g = q", "g = r"]

@@ -280,7 +280,7 @@ def test_plot(data):
     _, (left, right) = plt.subplots(1, 2)
     assert plot_slopes(fit, "a", ax=left) is left
     x, y = left.lines[1].get_data()
-    assert_close([x.min(), x.max()], [data.b.min(), data.b.max()])
+    assert_close([x.min(), x.max()], data.b[data.h == "v"].agg(["min", "max"]).tolist())
     assert_close(np.asarray(y), slopes(fit, "a", {"b": x, "h": "v"}).slope.to_numpy())
     assert [text.get_text() for text in left.get_legend().texts] == ["h = u", "h = v"]
     assert len(left.collections) == 2

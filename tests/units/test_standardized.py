@@ -25,7 +25,7 @@ from statsscale import StatsScaleError, scale, standardized, unscale
         ("a + I(a ** 2 / 100)", "scale(a) + I(scale(a) ** 2)"),
         ("a + I((a - 10) ** 2)", "scale(a) + I(scale(a) ** 2)"),
         ("I(a / 10) + I(a ** 2)", "scale(a) + I(scale(a) ** 2)"),
-        ("I(a / 10) + I((a / 10) ** 2)", "scale(I(a / 10)) + I(scale(a / 10) ** 2)"),
+        ("I(a / 10) + I((a / 10) ** 2)", "scale(I(a / 10)) + I((scale(a / 10)) ** 2)"),
         ("np.log(a) + I(np.log(a) ** 2)", "scale(np.log(a)) + I(scale(np.log(a)) ** 2)"),
         ("a + I((a - 12) * (a > 12))", "scale(a) + scale(I((a - 12) * (a > 12)))"),
         ("C(g, Sum) / a + flag", "C(g, Sum) / scale(a) + flag"),

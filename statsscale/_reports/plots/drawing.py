@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from statsscale._reports.johnson_neyman import Stretch
+from statsscale._typing import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
 _SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -28,7 +30,7 @@ def text(label: object, width: int = 55) -> str:
     lines = []
     for paragraph in _plain(label).split("\n"):
         lines.append("")
-        for piece in re.split(r"(?<=[ _:])", paragraph):
+        for piece in re.split(r"(?<=[ _:])(?<!% )", paragraph):
             if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
                 lines.append("")
             lines[-1] += piece
@@ -49,61 +51,73 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
+def palette(count: int) -> list[Any]:
+    import matplotlib as mpl
+
+    cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [])
+    if count <= len(cycle):
+        return list(cycle[:count])
+    return list(mpl.colormaps["turbo"](np.linspace(0, 1, count)))
+
+
 def draw_lines(
-    ax: "Axes | None", x: pd.Series, lines: pd.DataFrame, values: Any, is_discrete: bool
+    ax: "Axes | None", x: Array, lines: pd.DataFrame, values: Any, is_discrete: bool
 ) -> tuple["Axes", list[Any]]:
     """Draw an estimate with its interval against `x`, for each row of `lines`; return the colours.
 
-    The axes of `values` are the line, the point, and the estimate with its lower and upper end.
+    The axes of `x` are the line and the point; `values` adds the estimate and its two ends.
     """
-    import matplotlib as mpl
     from matplotlib.patches import Patch
 
     title, labels = _legend(lines)
-    ticks = [text(level, 40) for level in x] if is_discrete else []
+    ticks = [text(level, 40) for level in x[0]] if is_discrete else []
     (width, height), tick_width = extent(labels), extent(ticks)[0]
     columns, is_own = math.ceil(len(labels) * (height + 0.08) / 3.7), ax is None
     is_crowded = len(ticks) * (tick_width + 0.1) > 5
     room = max(columns * (width + 0.7), extent([title or ""])[0])
     ax = ax or new_axes(max(6.4, 0.25 * len(ticks)) + room, 4.6 + 0.7 * tick_width * is_crowded)
-    cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [])
-    colours = (
-        cycle[: len(lines)]
-        if len(lines) <= len(cycle)
-        else list(mpl.colormaps["turbo"](np.linspace(0, 1, len(lines))))
-    )
+    colours = palette(len(lines))
+    if np.isinf(values).any():  # an open interval runs off the axes, which keep to the estimates
+        low, high = np.nanmin(values[..., 0]), np.nanmax(values[..., 0])
+        ends = np.nanmin(values[..., 1]), np.nanmax(values[..., 2])
+        ax.set_ylim(*np.clip(ends, low - abs(low) - (high - low), high + abs(high) + (high - low)))
+        far = 1e3 * np.ptp(ax.get_ylim())
+        values = values.clip(low - far, high + far)
 
     for i, (line, colour) in enumerate(zip(values, colours, strict=True)):
         middle, lower, upper = line.T
         if is_discrete:
-            places = np.arange(len(x)) + min(0.15, 0.7 / len(lines)) * (i - (len(lines) - 1) / 2)
+            places = np.arange(len(ticks)) + min(0.15, 0.7 / len(lines)) * (
+                i - (len(lines) - 1) / 2
+            )
             ax.errorbar(
                 places, middle, abs(np.array([lower, upper]) - middle), fmt="o", color=colour
             )
         else:
-            ax.plot(x, middle, color=colour)
+            ax.plot(x[i].astype(float), middle, color=colour)
             ax.fill_between(
-                x, lower, upper, color=colour, alpha=0.2 if len(lines) < 5 else 0.06, lw=0
+                x[i].astype(float),
+                lower,
+                upper,
+                color=colour,
+                alpha=0.2 if len(lines) < 5 else 0.06,
+                lw=0,
             )
     if is_discrete:
         ax.set_xticks(range(len(ticks)), ticks, **(_SLANTED if is_crowded else {}))
         ax.set_xlim(-0.5, len(ticks) - 0.5)
-    ax.set_xlabel(text(x.name))
     if labels:  # swatches, as a marker in the legend would pass for an estimate
-        beside: dict[str, Any] = (
-            {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False} if is_own else {}
-        )
         ax.legend(
             [Patch(color=colour) for colour in colours],
             labels,
             ncols=columns,
             title=title,
-            **beside,
+            **BESIDE if is_own else {},
         )
     return ax, colours
 
 
-def shade(ax: "Axes", stretches: list[list[Stretch]], colours: list[Any]) -> None:
+def shade(ax: "Axes", stretches: list[list[Stretch]], colours: list[Any], null: str) -> None:
     """Mark the stretches whose sign is 1 or -1. Several lines get a strip each, below them all."""
     height, alpha, title = 1.0, 0.1, "Shaded"
     if len(stretches) > 1:
@@ -114,19 +128,22 @@ def shade(ax: "Axes", stretches: list[list[Stretch]], colours: list[Any]) -> Non
         for each in (each for each in line if abs(each.sign) == 1):
             strip = i * height, (i + 1) * height
             ax.axvspan(each.lower, each.upper, *strip, color=colour, alpha=alpha, lw=0)
-            ax.set_title(f"{title}: the interval excludes zero", loc="left", fontsize="medium")
+            ax.set_title(f"{title}: the interval excludes {null}", loc="left", fontsize="medium")
 
 
-def use_log_x(ax: "Axes") -> None:
-    """Make the horizontal axis logarithmic, with plain numbers on its ticks."""
+def use_log(ax: "Axes", which: str) -> None:
+    """Make the axis "x" or "y" logarithmic, with plain numbers on its ticks."""
     from matplotlib import ticker
 
-    ax.set_xscale("log")
-    decades = np.ptp(np.log10(ax.get_xlim()))
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    decades = np.ptp(np.log10(ax.get_xlim() if which == "x" else ax.get_ylim()))
     by_decade = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(6) if decades < 0.7 else by_decade)
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_locator(
+        ticker.MaxNLocator(6, steps=[1, 2, 5, 10]) if decades < 0.7 else by_decade
+    )
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def draw_correlations(correlations: pd.DataFrame, condition_numbers: pd.Series) -> "Figure":

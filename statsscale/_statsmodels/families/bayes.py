@@ -11,6 +11,7 @@ import numpy as np
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._statsmodels.attributes.change import Change
+from statsscale._statsmodels.attributes.copies import Overrides, plain_class, shallow_copy
 from statsscale._statsmodels.attributes.rules import later, now, same, withheld
 from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
@@ -38,12 +39,28 @@ def _refusal(model: Model, keywords: Keywords) -> str:
     )
 
 
+def _leading_cov(results: Results) -> Array:
+    count = results.model.k_fep + results.model.k_vcp
+    return _square(results._cov_params[(slice(count),) * results._cov_params.ndim])
+
+
+class _ConvertedBayes(Overrides):
+    def summary(self: Any) -> Any:
+        """It shows no random effect, so their covariance need not be built."""
+        twin, change = shallow_copy(self), self._change
+        twin._cov_params = change.conversion.cov(_leading_cov(change.old_results))
+        return plain_class(self).summary(twin)
+
+
 class BayesMixed(Family):
     models = "BinomialBayesMixedGLM PoissonBayesMixedGLM"
     names_all_parameters = False
     fitting = Fitting(refusal=_refusal)
     influence = Influence(obstacle=lambda results: "its priors penalise the fit")
-    wording = Wording(unreported=lambda model: int(model.k_vc))
+    wording = Wording(
+        mean=lambda results: "{} where the random effects are 0", other_label="log SD of {}"
+    )
+    mixins = (_ConvertedBayes,)
     results_rules = (
         {name: Family.results_rules[name] for name in ("model", "params")}
         | same("vcp_mean vcp_sd vc_mean vc_sd")
@@ -79,6 +96,9 @@ class BayesMixed(Family):
 
     def covariance(self, results: Results) -> Array | None:
         return _square(results._cov_params)
+
+    def reported_covariance(self, results: Results) -> Array | None:
+        return _leading_cov(results)
 
 
 FAMILIES = [BayesMixed()]

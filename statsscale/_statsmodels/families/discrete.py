@@ -68,6 +68,7 @@ def _count_likelihood(model: Model, keywords: Keywords) -> Likelihood:
 
 class Binary(Discrete):
     models = "Logit Probit"
+    wording = Wording(mean=lambda results: "probability of {}")
     fitting = Fitting(_binary_likelihood)
     influence = Influence(_by_factor)
     results_rules = Discrete.results_rules | same("_separation_etext")
@@ -114,7 +115,8 @@ class Multinomial(Discrete):
     main_link = links.Logit()
     wording = Wording(
         "log-odds against the first level of {}",
-        predicts_mean=False,
+        ratio=lambda model: "odds ratio against the first level",
+        mean=None,
         outcomes=lambda model: model.data.cov_names.get_level_values(0).unique(),
     )
     names_all_parameters = False

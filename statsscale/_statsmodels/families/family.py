@@ -157,6 +157,10 @@ class Family:
             return None
         return np.asarray(results.cov_params())
 
+    def reported_covariance(self, results: Results) -> Array | None:
+        """Return that of the leading parameters that reports show, which are usually all."""
+        return self.covariance(results)
+
     def model_covariance(self, results: Results) -> Array | None:
         """Return the covariance that holds if the model is right, whatever the fit reports."""
         normalized = vars(results).get("normalized_cov_params")

@@ -1,6 +1,7 @@
 """GLMGam. Its linear terms convert; its spline block and their penalty stay as they are."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from statsscale._statsmodels.families.common_attributes import (
 from statsscale._statsmodels.families.fitting import Fitting, Keywords
 from statsscale._statsmodels.families.glm import GLM
 from statsscale._statsmodels.families.influence import Influence
-from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._typing import Array, Model
 
@@ -48,7 +48,9 @@ class Additive(GLM):
     keeps_rows = False
     fitting = Fitting(refusal=_refusal)
     influence = Influence(obstacle=lambda results: "the fit is penalised")
-    wording = Wording(has_level=False, smoothed=lambda model: list(model.smoother.variable_names))
+    wording = replace(
+        GLM.wording, has_level=False, smoothed=lambda model: list(model.smoother.variable_names)
+    )
     matrices: Mapping[str, str] = {"main": "exog_linear"}
     formula_attribute, spec_attribute = "formula_linear", f"{SPEC_ATTRIBUTE}_linear"
     model_rules = (

@@ -1,5 +1,6 @@
 """GLM and GEE."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,18 @@ from statsscale._statsmodels.attributes.rules import (
 from statsscale._statsmodels.families.common_attributes import converted_cov, converted_scale
 from statsscale._statsmodels.families.family import Family
 from statsscale._statsmodels.families.glm_fitting import GEE_FITTING, GLM_FITTING
-from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
-from statsscale._statsmodels.families.wording import link_name
+from statsscale._statsmodels.families.influence import (
+    Equations,
+    Influence,
+    fixed_scale,
+    model_groups,
+    scaling_factor,
+)
+from statsscale._statsmodels.families.wording import Wording, link_name
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
+
+_COUNTS = families.Poisson, families.NegativeBinomial
 
 
 def _fixed_scale(c: Change, old: Any) -> Any:
@@ -42,10 +51,37 @@ def _glm_equations(results: Results) -> Equations:
     return Equations(results.normalized_cov_params, at)
 
 
+def _inflation(results: Results) -> float:
+    """GEE has a factor of its own, and either may have been given its scale."""
+    model, given = results.model, fixed_scale(results)
+    factor = scaling_factor(results) * getattr(model, "scaling_factor", 1)
+    if isinstance(model.scaletype, Real) and results.cov_type in ("nonrobust", "naive"):
+        given = results.scale
+    if given is None:
+        return factor
+    misses = model.endog - model.exog @ results.params - model._offset_exposure
+    return float(factor * given * results.df_resid / np.sum(model.iweights * misses**2))
+
+
+def _mean_name(results: Results) -> str:
+    model = results.model
+    if not isinstance(model.family, families.Binomial):
+        return "{}"
+    is_binary = np.all(model.n_trials == 1) and np.all(model.endog % 1 == 0)
+    return "probability of {}" if is_binary else "proportion of {}"
+
+
+def _ratio_name(model: Model) -> str | None:
+    if link_name(model.family.link) != "log" or isinstance(model.family, _COUNTS):
+        return None
+    return "risk ratio" if isinstance(model.family, families.Binomial) else "ratio of means"
+
+
 class GLM(Family):
     models = "GLM"
+    wording = Wording(mean=_mean_name, ratio=_ratio_name)
     fitting = GLM_FITTING
-    influence = Influence(_glm_equations)
+    influence = Influence(_glm_equations, inflation=_inflation)
     results_rules = (
         Family.results_rules
         | same("family _data_attr_model _freq_weights _iweights _n_trials _var_weights")
@@ -126,6 +162,7 @@ class GEE(GLM):
     influence = Influence(
         _gee_equations,
         model_groups,
+        inflation=_inflation,
         is_sandwich=lambda results: results.cov_type != "naive",
         obstacle=lambda results: None if "cov_naive" in vars(results) else "the fit is penalised",
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from typing import Any
 
 import numpy as np
 from statsmodels.genmod import families
@@ -99,7 +100,7 @@ def _glm_results(model: Model, found: Found, keywords: Keywords) -> Results:
     first = model.fit(found.params, maxiter=0, scale=keywords.get("scale"))._results
     model.weights = model.iweights * model.n_trials * model.family.weights(model.mu)
     blocks = ((model.exog[at], model.weights[at]) for at in row_blocks(len(model.exog), 8))
-    information = sum((x.T * weights) @ x for x, weights in blocks)
+    information: Any = sum((x.T * weights) @ x for x, weights in blocks)
     tamed = {}
     if found.is_held.any():  # as the search's own information is
         hessian = -floored(-model.hessian(found.params), share=1e-7)

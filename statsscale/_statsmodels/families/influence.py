@@ -15,10 +15,14 @@ class Equations(NamedTuple):
     `at` gives three arrays for some rows: left, right and residuals. The equations are
     ``left.T @ residuals = 0``, and `inverse` inverts their slope, ``left.T @ right``. Where right
     is None, each row's share of that slope is taken to be negligible.
+
+    If the equations hold other estimates fixed, `follow` adds what moving those does. It takes the
+    changes as some clusters are left out, and a row number from each.
     """
 
     inverse: Array
     at: Callable[[Any], tuple[Array, Array | None, Array]]
+    follow: Callable[[Array, Array], Array] | None = None
 
     @classmethod
     def of(cls, left: Array, right: Array, residuals: Array) -> "Equations":
@@ -29,10 +33,6 @@ class Equations(NamedTuple):
     def of_scores(cls, inverse: Array, scores: Array) -> "Equations":
         ones = np.broadcast_to(1.0, len(scores))
         return cls(inverse, lambda rows: (scores[rows], None, ones[rows]))
-
-    def step(self) -> Array:
-        left, _, residuals = self.at(slice(None))
-        return self.inverse @ (residuals @ left)
 
 
 def _by_scores(results: Results) -> Equations:
@@ -64,6 +64,14 @@ def usual_obstacle(results: Results) -> str | None:
     )
 
 
+def scaling_factor(results: Results) -> float:
+    return getattr(results, "cov_kwds", {}).get("scaling_factor") or 1
+
+
+def fixed_scale(results: Results) -> float | None:
+    return results.cov_kwds["scale"] if _cov_type(results).startswith("fixed") else None
+
+
 @dataclass(frozen=True)
 class Influence:
     """Functions of a fit's results. The defaults suit a plain likelihood.
@@ -76,6 +84,8 @@ class Influence:
         Returns each row's cluster, or None if the rows are independent.
     is_sandwich
         Returns whether the fit's covariance is a robust one.
+    inflation
+        Returns the factor by which the user's options multiply a linear model's covariance.
     obstacle
         Returns the reason why the jackknife does not apply, or None if it does.
     """
@@ -84,3 +94,4 @@ class Influence:
     clusters: Callable[[Results], Any] = _by_cov_type
     is_sandwich: Callable[[Results], bool] = _is_sandwich
     obstacle: Callable[[Results], str | None] = usual_obstacle
+    inflation: Callable[[Results], float] = scaling_factor

@@ -1,6 +1,7 @@
 """OLS, WLS, GLS and GLSAR, and GLS with this package's error structures."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,12 @@ from statsscale._statsmodels.attributes.copies import (
 from statsscale._statsmodels.attributes.rules import design, dropped, later, now, same
 from statsscale._statsmodels.families.family import Family
 from statsscale._statsmodels.families.fitting import Fitting
-from statsscale._statsmodels.families.influence import Equations, Influence, usual_obstacle
+from statsscale._statsmodels.families.influence import (
+    Equations,
+    Influence,
+    fixed_scale,
+    usual_obstacle,
+)
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 
@@ -129,6 +135,11 @@ def forget_fit(model: Model) -> None:
     model.rank = model._df_model = model._df_resid = None
 
 
+def _inflation(results: Results) -> float:
+    given = fixed_scale(results)
+    return 1 if given is None else given / results.mse_resid
+
+
 class Linear(Family):
     """What least squares shares with the robust and quantile regressions."""
 
@@ -181,7 +192,7 @@ class Linear(Family):
 class LeastSquares(Linear):
     models = "OLS WLS"
     fitting = Fitting(None, None, lambda model, keywords: model.fit(**keywords), forget_fit)
-    influence = Influence(_equations)
+    influence = Influence(_equations, inflation=_inflation)
 
     def error_covariance(self, model: Model) -> Any:
         """Return the errors' covariance up to a factor: a matrix, a diagonal, or None."""
@@ -212,7 +223,7 @@ def _correlation_obstacle(results: Results) -> str | None:
 
 class Generalized(LeastSquares):
     models = "GLS"
-    influence = Influence(_equations, obstacle=_correlation_obstacle)
+    influence = replace(LeastSquares.influence, obstacle=_correlation_obstacle)
     model_rules = LeastSquares.model_rules | same("sigma cholsigmainv")
 
     def error_covariance(self, model: Model) -> Any:

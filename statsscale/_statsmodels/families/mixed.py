@@ -25,8 +25,10 @@ from statsscale._statsmodels.attributes.rules import (
 )
 from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
-from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
+from statsscale._statsmodels.families.influence import Influence, model_groups
 from statsscale._statsmodels.families.mixed_fitting import MIXED_FITTING
+from statsscale._statsmodels.families.mixed_influence import mixed_equations
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
 
@@ -127,19 +129,6 @@ def _with_components(c: Change, old: list[Any]) -> list[Any]:
     return [model._augment_exog(i) for i in range(model.n_groups)]
 
 
-def _equations(results: Results) -> Equations:
-    """Those of the fixed effects, X' V⁻¹ r = 0, with V⁻¹ by Woodbury's identity."""
-    model, left = results.model, np.array(results.model.exog, dtype=float)
-    for i, group in enumerate(model.group_labels):
-        z, at = model._aex_r[i], model.row_indices[group]
-        z = z.toarray() if scipy.sparse.issparse(z) else z
-        components = np.diag(model._expand_vcomp(results.vcomp, i))
-        cov = scipy.linalg.block_diag(results.cov_re, components) / results.scale
-        inner = np.eye(len(cov)) + z.T @ z @ cov
-        left[at] -= z @ (cov @ np.linalg.solve(inner, z.T @ left[at]))
-    return Equations.of(left, model.exog, model.endog - model.exog @ results.fe_params)
-
-
 def _penalty_obstacle(results: Results) -> str | None:
     model = results.model
     is_penalised = model.fe_pen or model.cov_pen or "reml" not in vars(results)
@@ -148,9 +137,10 @@ def _penalty_obstacle(results: Results) -> str | None:
 
 class Mixed(Family):
     models = "MixedLM"
+    wording = Wording(variances=lambda results: results.params[results.k_fe :] * results.scale)
     fitting = MIXED_FITTING
     main_link = links.Identity()
-    influence = Influence(_equations, model_groups, obstacle=_penalty_obstacle)
+    influence = Influence(mixed_equations, model_groups, obstacle=_penalty_obstacle)
     names_all_parameters = False
     matrices: Mapping[str, str] = {"main": "exog", "random": "exog_re"}
     results_rules = (

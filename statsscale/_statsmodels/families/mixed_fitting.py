@@ -19,7 +19,7 @@ _OF_THE_MODEL = ("reml", "free", "cov_pen", "full_output", "do_cg", "niter_sa")
 
 
 def in_runs(groups: Array, count: int) -> tuple[Any, Array]:
-    """Return an order of the rows in which each of the `count` groups is one run, and the starts."""
+    """Order the rows so that each of the `count` groups is one run; also return the starts."""
     starts = np.flatnonzero(groups[1:] != groups[:-1]) + 1
     if len(starts) + 1 == count:
         return slice(None), np.append(0, starts)

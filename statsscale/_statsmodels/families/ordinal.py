@@ -58,7 +58,7 @@ class _OrderedLikelihood(Likelihood):
 class Ordered(Family):
     models = "OrderedModel"
     fitting = Fitting(_OrderedLikelihood, refresh=lambda model: None)
-    wording = Wording("log-odds of a higher {}", predicts_mean=False, has_level=False)
+    wording = Wording("log-odds of a higher {}", mean=None, has_level=False)
     absorbs_constant = True
     results_rules = GENERIC_RESULTS | same("hasconst")
     model_rules = (

@@ -20,6 +20,7 @@ from statsscale._statsmodels.families.least_squares import (
     converted_pinv,
     forget_fit,
 )
+from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
 
@@ -31,8 +32,12 @@ class _ConvertedRLM(Overrides):
 
 def _robust_equations(results: Results) -> Equations:
     model, standard = results.model, results.sresid
-    residuals = results.scale * model.M.psi(standard) / np.mean(model.M.psi_deriv(standard))
-    return Equations.of(model.exog, model.exog, residuals)
+    slopes = 1.0 * model.M.psi_deriv(standard)
+    # The few rows of a small level could all be outliers, and leave its coefficient no slope.
+    leverage = np.einsum("ij,ji->i", model.exog, model.pinv_wexog)
+    slopes[leverage > 0.199] = slopes.mean()
+    residuals = results.scale * model.M.psi(standard)
+    return Equations.of(model.exog, model.exog * slopes[:, None], residuals)
 
 
 def _spread(model: Model) -> float:
@@ -103,6 +108,9 @@ def _run_quantile(model: Model, keywords: Keywords) -> Results:
 
 class Quantile(Linear):
     models = "QuantReg"
+    wording = Wording(
+        mean=lambda fit: "median of {}" if fit.q == 0.5 else f"{fit.q:g} quantile of {{}}"
+    )
     fitting = Fitting(None, None, _run_quantile, forget_fit)
     influence = Influence(_quantile_equations)
     scale_power = cov_power = 0

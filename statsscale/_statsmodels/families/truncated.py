@@ -44,7 +44,7 @@ class Truncated(Discrete):
     models = "TruncatedLFPoisson TruncatedLFNegativeBinomialP"
     keeps_rows = False
     fitting = Fitting(_truncated_likelihood)
-    wording = Wording("linear predictor of the count part of {}", predicts_mean=False)
+    wording = Wording("linear predictor of the count part of {}", mean=None)
     model_rules = (
         Discrete.model_rules
         | same(f"_null_drop_keys model_dist trunc truncation {RESULT_CLASSES}")
@@ -124,7 +124,8 @@ class Hurdle(Discrete):
     fitting = Fitting(_hurdle_likelihood, _hurdle_results, _run_hurdle, _refresh_hurdle)
     wording = Wording(
         "linear predictor of {}",
-        predicts_mean=False,
+        ratio=lambda model: "ratio",
+        mean=None,
         outcomes=lambda model: pd.Index(["zero", "count"], name="part"),
     )
     results_rules = Discrete.results_rules | withheld("results_zero results_count")

@@ -81,7 +81,7 @@ class ZeroInflated(Discrete):
     models = "ZeroInflatedPoisson ZeroInflatedGeneralizedPoisson ZeroInflatedNegativeBinomialP"
     matrices: Mapping[str, str] = {"main": "exog", "inflation": "exog_infl"}
     fitting = Fitting(_InflatedLikelihood, refresh=_refresh_inflated)
-    wording = Wording("linear predictor of the count part of {}", predicts_mean=False)
+    wording = Wording("linear predictor of the count part of {}", mean=None)
     model_rules = (
         Discrete.model_rules
         | same(f"_hessian_inflate _no_exog_infl _null_drop_keys {RESULT_CLASSES}")

@@ -4,40 +4,52 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from statsscale._typing import Model
+from statsscale._typing import Array, Model, Results
+
+_PREDICTORS = {"identity": "{}", "logit": "log-odds of {}", "log": "log of mean {}"}
+_RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "rate ratio"}
 
 
 @dataclass(frozen=True)
 class Wording:
-    """The defaults suit a model of one mean.
+    """The defaults suit a model of one mean. In the texts, {} stands for the response's name.
 
     Attributes
     ----------
     predictor
-        What the main linear predictor measures, with {} for the response's name. By default it
-        is told from the link.
-    predicts_mean
-        Whether the inverse link of that predictor is the predicted response.
+        What the main linear predictor measures, if its link does not tell.
+    mean
+        Returns what the inverse link of that predictor is. It is None if that predicts nothing.
+    ratio
+        Returns what the exponential of a coefficient is, or None if its link tells.
     has_level
         Whether the main design gives the predictor itself, and not only its differences.
     outcomes
         Returns a named index of the main design's sets of coefficients, or None if it has one.
-    unreported
-        Returns how many of the last parameters tables leave out.
     smoothed
         Returns the variables that enter the predictor other than by the main design.
+    variances
+        Returns the parameters after the coefficients as variances, where they are held otherwise.
+    other_label
+        Labels those parameters. Under any but the default, 0 is no null value, so they get no test.
     """
 
     predictor: str | None = None
-    predicts_mean: bool = True
+    mean: Callable[[Results], str] | None = lambda results: "{}"
+    ratio: Callable[[Model], str | None] = lambda model: None
     has_level: bool = True
     outcomes: Callable[[Model], Any] = lambda model: None
-    unreported: Callable[[Model], int] = lambda model: 0
     smoothed: Callable[[Model], Sequence[str]] = lambda model: ()
+    variances: Callable[[Results], Array] | None = None
+    other_label: str = "{}"
 
     def predictor_name(self, link: Any) -> str:
-        known = {"identity": "{}", "logit": "log-odds of {}", "log": "log of mean {}"}
-        return (link and self.predictor) or known.get(link_name(link), "linear predictor of {}")
+        told = _PREDICTORS.get(link_name(link), "linear predictor of {}")
+        return told if link is None else self.predictor or told
+
+    def ratio_name(self, model: Model, link: Any) -> str | None:
+        """Return None if the link makes no ratios."""
+        return _RATIOS.get(link_name(link)) and (self.ratio(model) or _RATIOS[link_name(link)])
 
 
 def link_name(link: Any) -> str:

@@ -72,8 +72,8 @@ class Fit:
 
     @cached_property
     def estimates(self) -> Estimates:
-        """The original fit's estimates."""
-        return estimates_of(self.source)
+        """Those of the original fit's estimates that reports show."""
+        return estimates_of(self.source, reported=True)
 
     @cached_property
     def weights(self) -> Weights | None:
@@ -129,18 +129,13 @@ def basis_conversion(model: Model) -> Conversion:
     return Conversion(layout, designs, None, bases_of(model), undetermined_of(model))
 
 
-def estimates_of(results: Results) -> Estimates:
+def estimates_of(results: Results, reported: bool = False) -> Estimates:
     """Read the estimates of unwrapped results of any class."""
     family = nearest_family(results.model)
-    cov, df = family.covariance(results), np.inf
+    cov, df = (family.reported_covariance if reported else family.covariance)(results), np.inf
     if getattr(results, "use_t", False):
         df = float(getattr(results, "df_resid_inference", getattr(results, "df_resid", np.inf)))
     model_cov = None if cov is None else family.model_covariance(results)
-    return Estimates(
-        family.labels(results.model),
-        np.ravel(results.params, "F"),
-        cov,
-        df,
-        model_cov,
-        undetermined_of(results.model),
-    )
+    at = slice(None if cov is None else len(cov))
+    labels, values = family.labels(results.model)[at], np.ravel(results.params, "F")[at]
+    return Estimates(labels, values, cov, df, model_cov, undetermined_of(results.model))

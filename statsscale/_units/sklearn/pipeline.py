@@ -56,7 +56,7 @@ def unscale_estimator(fitted: Any) -> Any:
 
 
 def _convert(step: Any, name: str, ahead: list[Pipeline], targets: list[Any]) -> None:
-    """Go down to the linear model, noting the transformers `ahead` of it and those of its target."""
+    """Go down to the linear model, noting the transformers `ahead` of it and of its target."""
     if isinstance(step, Pipeline):
         _convert(step[-1], step.steps[-1][0], [*ahead, step[:-1]], targets)
         step.steps[:-1] = [(each, _without_scalers(inner)) for each, inner in step.steps[:-1]]

@@ -206,7 +206,7 @@ def test_terms_sorted_by_name(engine, data, monkeypatch, build):
         build(f"time ~ {x}", data).fit() for x in ("scale(a) * b + c + g", "a * b + c + g")
     )
     assert_same_table(unscale(scaled), refit)
-    assert_same_table(standardized(refit, only=["a"]), scaled)
+    assert_same_table(standardized(refit, only=["a"], exclude=["b"]), scaled)
 
 
 def test_nested_results_and_starts_are_converted_or_withheld(data):
@@ -337,7 +337,7 @@ def test_a_posterior_converts_as_its_draws_do(engine, data, cls, response, metho
     )
     assert_close(raw.predict(rows.to_numpy()), fit.predict())
     assert_close(standardized(copy.deepcopy(raw)).fe_mean, fit.fe_mean)
-    assert list(coefficients(fit).index) == [*rows, "group"]
+    assert list(coefficients(fit).index) == [*rows, "log SD of group"]
     assert slopes(fit, "a", {"b": 0}).se[0] == pytest.approx(raw.fe_sd[1])
     with pytest.raises(StatsScaleError, match="priors depend on the units"):
         fit_scaled(model)

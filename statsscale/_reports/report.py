@@ -1,0 +1,202 @@
+"""One fit's raw and standardized coefficients, row by row."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from statsscale._algebra.origins import ColumnOrigin
+from statsscale._conversion.estimates import table
+from statsscale._conversion.layout import Coefficients
+from statsscale._conversion.parameter_map import Conversion
+from statsscale._errors import StatsScaleError
+from statsscale._reports import jackknife
+from statsscale._statsmodels.converted.build import convert
+from statsscale._statsmodels.reading.estimability import is_estimable
+from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.snapshot import unwrap
+from statsscale._typing import Array, Results
+from statsscale._units.standard_units import Learnt, StandardUnits
+
+_RATIOS = ["b", "ci_lower", "ci_upper", "beta", "beta_lower", "beta_upper"]
+_OF_BETA = {
+    "b": "beta",
+    "se": "beta_se",
+    "pvalue": "beta_pvalue",
+    "ci_lower": "beta_lower",
+    "ci_upper": "beta_upper",
+}
+
+
+class Row(NamedTuple):
+    """`raw` and `standard` are places among the parameters, or -1 for none.
+
+    A parameter that is no coefficient has no `segment` and no origins.
+    """
+
+    label: Any
+    raw: int
+    standard: int
+    segment: Coefficients | None = None
+    origin: ColumnOrigin | None = None
+    sign: float = 1
+    per: float = np.nan
+
+
+class Report(NamedTuple):
+    """`is_slope` marks the rows that can share one axis."""
+
+    fit: Fit
+    table: pd.DataFrame
+    rows: list[Row]
+    is_slope: Array
+    learnt: list[Learnt]
+    by_column: bool
+
+
+def report(
+    fit: Fit,
+    units: StandardUnits,
+    level: float,
+    exponentiate: bool,
+    moments: str | None,
+    elsewhere: Collection[str] = (),
+) -> Report:
+    """`elsewhere` are the variables of other fits, which the options may name too."""
+    shown = _ratio_parts(fit) if exponentiate else fit.layout.parts
+    recipe, learnt = units.learn(fit, elsewhere)
+    raw, standard = fit.conversion(fit.raw_recipe), fit.conversion(recipe)
+    raw_fit, standard_fit = (unwrap(convert(fit, each)) for each in (raw, standard))
+    (b, se), (beta, beta_se) = _estimates(fit, raw), _estimates(fit, standard)
+
+    obstacle = None if moments == "fixed" else jackknife.obstacle(fit, learnt)
+    if obstacle and moments == "estimated":
+        raise StatsScaleError(
+            f"The jackknife cannot allow for error in the means and SDs here: {obstacle}. Pass "
+            "moments='fixed', or bootstrap the whole fit."
+        )
+    is_estimated = not obstacle and moments != "fixed" and any(each.seen for each in learnt)
+    df: Any = fit.estimates.df
+    constant = standard.main.target.intercept_column
+    is_zero = (
+        constant is not None
+        and standard.shift != 0
+        and abs(beta[constant]) < 1e-7 * beta_se[constant]
+    )
+    if is_estimated:
+        beta_se, df = jackknife.standard_errors(fit, standard, learnt, beta_se)
+    if is_zero:  # a centred response on centred columns
+        beta[constant], beta_se[constant] = 0, np.nan
+    for results, conversion, values, errors in (
+        (raw_fit, raw, b, se),
+        (standard_fit, standard, beta, beta_se),
+    ):
+        _finish(fit, results, conversion, values, errors)
+
+    labels = fit.family.labels(raw_fit.model)
+    rows = [
+        row
+        for row in _rows(raw, standard, labels, fit.family.wording.other_label)
+        if row.raw < len(b)
+    ]
+    frame = _table(rows, (b, se, fit.estimates.df), (beta, beta_se, df), level)
+    frame.index.names = getattr(labels, "names", frame.index.names)
+    if fit.family.wording.other_label != "{}":
+        frame.loc[[row.segment is None for row in rows], ["statistic", "pvalue", "beta_pvalue"]] = (
+            np.nan
+        )
+    is_shown = np.array([row.segment is not None and row.segment.part in shown for row in rows])
+    if exponentiate:
+        with np.errstate(over="ignore"):
+            frame.loc[is_shown, _RATIOS] = np.exp(frame.loc[is_shown, _RATIOS])
+    frame.attrs["moments"] = "estimated" if is_estimated else moments or "fixed"
+    is_slope = is_shown & [bool(row.origin and row.origin.pieces) for row in rows]
+    return Report(fit, frame, rows, is_slope, learnt, recipe.by_column)
+
+
+def _ratio_parts(fit: Fit) -> list[str]:
+    """Name the parts whose coefficients are logs of ratios; a part with no link holds variances."""
+    links = {
+        p: fit.family.link(fit.model, p) for p in fit.layout.parts if fit.layout.coefficients(p)
+    }
+    links = {part: link for part, link in links.items() if link is not None or part == "main"}
+    for part, link in links.items():
+        if fit.family.wording.ratio_name(fit.model, link) is None:
+            raise StatsScaleError(
+                f"exponentiate needs a log, logit or cloglog link. The {part} coefficients of this "
+                f"{type(fit.model).__name__} have another, so they make no ratios. Leave it out."
+            )
+    return list(links)
+
+
+def _estimates(fit: Fit, conversion: Conversion) -> tuple[Array, Array]:
+    values, cov = conversion.params(fit.estimates.values), fit.estimates.cov
+    with np.errstate(invalid="ignore"):
+        errors = values * np.nan if cov is None else np.sqrt(np.diag(conversion.cov(cov)))
+    return values, errors
+
+
+def _finish(
+    fit: Fit, results: Results, conversion: Conversion, values: Array, errors: Array
+) -> None:
+    """Blank what the data do not determine, and put variances in the response's units."""
+    if conversion.main.basis is None and fit.estimates.cov is not None:
+        is_unknown = ~is_estimable(fit.model, conversion.main.matrix)
+        for _, at in conversion.target_layout.coefficients():
+            values[at][is_unknown] = errors[at][is_unknown] = np.nan
+    if variances := fit.family.wording.variances:
+        first = len(conversion.main.target.names)
+        values[first:], errors[first:] = variances(results), np.nan
+
+
+def _table(rows: list[Row], raw: tuple, standard: tuple, level: float) -> pd.DataFrame:
+    """Each side is its values, their errors and their degrees of freedom."""
+
+    def picked(side: tuple, places: list[int], signs: Any) -> pd.DataFrame:
+        # The place -1 finds a NaN that is put at the end.
+        values, errors, df = (
+            np.append(each, np.nan)[places] for each in np.broadcast_arrays(*side)
+        )
+        return table(values * signs, errors, df, level)
+
+    left = picked(raw, [row.raw for row in rows], 1)
+    right = picked(standard, [row.standard for row in rows], [row.sign for row in rows])
+    values = np.column_stack([left, right[list(_OF_BETA)], [row.per for row in rows]])
+    return pd.DataFrame(
+        values, pd.Index([row.label for row in rows]), [*left, *_OF_BETA.values(), "per"]
+    )
+
+
+def _rows(raw: Conversion, standard: Conversion, labels: Any, other_label: str) -> Iterator[Row]:
+    """Pair the parameters of the two sides. Those that only `standard` has end their segment."""
+    for (segment, left), (_, right) in zip(raw.target_layout, standard.target_layout, strict=True):
+        if not isinstance(segment, Coefficients):
+            for i in range(segment.size):
+                yield Row(
+                    other_label.format(labels[left.start + i]), left.start + i, right.start + i
+                )
+            continue
+        origins = standard.maps[segment.part].origins
+        per, unpaired = _per(origins), defaultdict(list)
+        for j, origin in enumerate(origins):
+            unpaired[origin].append(j)
+        for i, origin in enumerate(raw.maps[segment.part].origins, left.start):
+            row = Row(labels[i], i, -1, segment, origin)
+            if unpaired[origin]:
+                j = unpaired[origin].pop(0)
+                sign = origin.sign * origins[j].sign  # the beta of -x ** 2 is minus that of x ** 2
+                row = row._replace(standard=right.start + j, sign=sign, per=per[j])
+            yield row
+        intercept = standard.maps[segment.part].target.engine.intercept
+        for j in sorted(j for places in unpaired.values() for j in places):
+            first, name = labels[left.start], segment.prefix + (origins[j].name or intercept)
+            label = (first[0], name) if isinstance(first, tuple) else name
+            yield Row(label, -1, right.start + j, segment, origins[j])
+
+
+def _per(origins: list[ColumnOrigin]) -> list[float]:
+    """Return the scale of each column's input, if that input enters no product or power."""
+    entangled = {name for each in origins if each.unit is None for name in each.inputs}
+    return [each.unit if each.unit and not each.inputs & entangled else np.nan for each in origins]
