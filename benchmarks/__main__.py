@@ -14,6 +14,7 @@ PARTS = {
     "report": "fitting",
     "convergence": "convergence",
     "coverage": "intervals",
+    "awkward": "intervals",
 }
 
 parser = argparse.ArgumentParser("python benchmarks", description=__doc__)

@@ -86,7 +86,8 @@ def outcome(fit, case: Case, maximum: float) -> str:
 def print_convergence() -> None:
     stored, remarks = json.loads(STORED.read_text()), []
     print(
-        "| models | cases | raw | each column scaled | `fit_scaled` | ... of them on a boundary | wrong claims: raw, scaled, `fit_scaled` |"
+        "| models | cases | raw | each column scaled | `fit_scaled` | ... with a warning "
+        "| false claims: raw, scaled, `fit_scaled` |"
     )
     print("| --- |" + " ---: |" * 6)
     for title, rows in SETS.items():

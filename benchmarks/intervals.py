@@ -5,6 +5,7 @@ follow from the model that draws the data.
 """
 
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from statsmodels.othermod.betareg import BetaModel
 import statsscale.api as smf
 from statsscale import coefficients, fit_scaled
 
-F, TEXT, ROWS, GROUP_SIZE = sm.families, "y ~ a * b", 400, 5
+F, TEXT, GROUP_SIZE = sm.families, "y ~ a * b", 5
 # The effects of a, b and their product, each per SD of the population, and at its means.
 EFFECTS = np.array([1.0, 0.6, 0.3])
 
@@ -88,7 +89,7 @@ FAMILIES = {
         0.4,
         None,
     ),
-    "MixedLM": (lambda d: smf.mixedlm(TEXT, d, groups="group").fit(), grouped, 1, 0.5),
+    "MixedLM": (lambda d: fit_scaled(smf.mixedlm(TEXT, d, groups="group")), grouped, 1, 0.5),
     "Logit": (of(sm.Logit), binary, 1.5, None),
     "Probit": (of(sm.Probit), lambda r, s, _: 1 * (s > r.normal(size=len(s))), 1, None),
     "MNLogit": (of(sm.MNLogit), three_levels, 1.5, None),
@@ -120,8 +121,20 @@ FAMILIES = {
         None,
     ),
     "PHReg": (of(sm.PHReg), lambda r, s, _: r.exponential(np.exp(-s)), 1, None),
+    "HurdleCountModel": (
+        of(truncated.HurdleCountModel),
+        lambda r, s, _: counts(r, s - 1, _),
+        0.4,
+        None,
+    ),
+    "ConditionalLogit": (
+        lambda d: fit_scaled(smf.conditional_logit("y ~ 0 + a * b", d, groups="group")),
+        lambda r, s, shared: binary(r, s + shared, None),
+        1,
+        None,
+    ),
     "ConditionalPoisson": (
-        lambda d: smf.conditional_poisson("y ~ 0 + a * b", d, groups="group").fit(),
+        lambda d: fit_scaled(smf.conditional_poisson("y ~ 0 + a * b", d, groups="group")),
         counts,
         0.4,
         None,
@@ -129,21 +142,92 @@ FAMILIES = {
 }
 
 
-def print_coverage(repeats: int = 1000) -> None:
+def coverage(sample, names, truth, repeats: int = 1000, **options) -> np.ndarray:
+    """Return the percentage of intervals that hold each `truth`. Fits that warn are left out."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(repeats):
+        try:
+            results = sample(rng)
+        except (ValueError, np.linalg.LinAlgError):  # as when an outcome is never drawn
+            continue
+        if getattr(results, "converged", True):
+            table = coefficients(results, **options)
+            labels = table.index.get_level_values(-1)
+            if isinstance(results.model, truncated.HurdleCountModel):  # whose rows are numbered
+                labels = labels.map({"x1": "a", "x2": "b", "x3": "a:b"})
+            rows = table[labels.isin(names)][: len(names)]
+            covered.append((rows.beta_lower < truth) & (truth < rows.beta_upper))
+    return 100 * np.mean(covered, axis=0)
+
+
+def span(shares: np.ndarray) -> str:
+    return " to ".join(dict.fromkeys(f"{each:.1f}" for each in (shares.min(), shares.max())))
+
+
+def print_coverage() -> None:
     warnings.simplefilter("ignore")
-    print("| family | estimated moments: a | b | a:b | fixed moments: a | b | a:b |")
+    print("| family | 20 rows | 50 | 100 | 400 | 100, no effect | 400, fixed moments |")
     print("| --- |" + " ---: |" * 6)
     for name, (fit, respond, size, noise) in FAMILIES.items():
-        rng, covered = np.random.default_rng(0), []
-        truth = (
-            size * EFFECTS / (1 if noise is None else np.sqrt(size**2 * EFFECTS @ EFFECTS + noise))
-        )
-        for _ in range(repeats):
-            results = fit(draw(rng, ROWS, respond, size))
-            tables = (coefficients(results, moments=moments) for moments in ("estimated", "fixed"))
-            rows = [t[t.index.get_level_values(-1).isin(["a", "b", "a:b"])][:3] for t in tables]
-            covered.append(
-                np.concatenate([(r.beta_lower < truth) & (truth < r.beta_upper) for r in rows])
-            )
-        cells = (f"{100 * share:.1f}" for share in np.mean(covered, axis=0))
+        cells = []
+        for rows, strength, moments in [
+            *((rows, size, None) for rows in (20, 50, 100, 400)),
+            (100, 0, None),
+            (400, size, "fixed"),
+        ]:
+            spread = 1 if noise is None else np.sqrt(strength**2 * EFFECTS @ EFFECTS + noise)
+
+            def sample(rng, fit=fit, rows=rows, respond=respond, strength=strength):
+                return fit(draw(rng, rows, respond, strength))
+
+            truth = strength * EFFECTS / spread
+            cells.append(span(coverage(sample, ["a", "b", "a:b"], truth, moments=moments)))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def small_level(size: int):
+    def sample(rng):
+        data = pd.DataFrame({"x": rng.normal(size=50), "rare": np.arange(50) < size})
+        return smf.ols("y ~ x + rare", data.assign(y=data.x + rng.normal(size=50))).fit()
+
+    return sample, ["rare[T.True]"], 0
+
+
+def entity_dummies(count: int):
+    def sample(rng):
+        firm = np.arange(10 * count) // 10
+        x, level = rng.normal(size=len(firm)), rng.normal(size=count)[firm]
+        data = pd.DataFrame({"x": x, "firm": firm, "y": x + level + rng.normal(size=len(x))})
+        return smf.ols("y ~ x + C(firm)", data).fit(cov_type="cluster", cov_kwds={"groups": firm})
+
+    return sample, ["x"], 3**-0.5
+
+
+def binomial_counts(rng):
+    x = rng.normal(size=40)
+    data = pd.DataFrame({"x": x, "s": rng.binomial(100, expit(x))})
+    return smf.glm("s + I(100 - s) ~ x", data, family=F.Binomial()).fit()
+
+
+def unequal_variances(build, rows: int):
+    def sample(rng):
+        x = rng.normal(size=rows)
+        return build(
+            "y ~ x", pd.DataFrame({"x": x, "y": 0.5 * x + abs(x) * rng.normal(size=rows)})
+        ).fit()
+
+    return sample, ["x"], 0.5 / 1.25**0.5
+
+
+def print_awkward() -> None:
+    warnings.simplefilter("ignore")
+    print("| design | coverage |\n| --- | ---: |")
+    designs = {f"OLS, a level with {n} of 50 rows": small_level(n) for n in range(1, 6)}
+    designs |= {f"OLS, a dummy for each of {n} clusters": entity_dummies(n) for n in (10, 20)}
+    designs["Binomial counts, 40 rows of 100 trials"] = binomial_counts, ["x"], 1
+    for (name, build), rows in product({"OLS": smf.ols, "RLM": smf.rlm}.items(), (50, 400)):
+        designs[f"{name}, errors that grow with abs(x), {rows} rows"] = unequal_variances(
+            build, rows
+        )
+    for name, design in designs.items():
+        print(f"| {name} | {span(coverage(*design))} |", flush=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 def best_times(ways: dict[str, Callable], budget: float = 2.0, least: int = 5) -> dict[str, float]:
-    """Give each way at `least` so many turns, or more within `budget` seconds, and keep its best time.
+    """Give each way at `least` so many turns, or more within `budget` seconds; keep the best.
 
     A turn repeats a way for 50 ms, so that none pays for the memory that another has just freed.
     """
