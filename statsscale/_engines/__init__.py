@@ -17,7 +17,7 @@ from statsscale._errors import StatsScaleError
 from statsscale._storage import restorer
 from statsscale._syntax.expression import SCALING_CALL, is_scaling_call, key, parse
 from statsscale._transforms.callstack import SIBLINGS
-from statsscale._transforms.scale import PatsyScale
+from statsscale._transforms.scale import Scale
 
 
 def read_design(spec: Any, dtypes: Mapping[Hashable, Any] | None = None) -> Design:
@@ -102,9 +102,7 @@ def uses_statsscale(spec: Any) -> bool:
         states = [info.state for _, info in infos]
         states += [other for state in states[:1] for other in state.get(SIBLINGS, {}).values()]
         transforms = (t for state in states for t in state.get("transforms", {}).values())
-        return any(
-            isinstance(each, ScaleFactor | PatsyScale) for each in chain(dict(infos), transforms)
-        )
+        return any(isinstance(each, ScaleFactor | Scale) for each in chain(dict(infos), transforms))
     return _is_marked(getattr(spec, "transform_state", None))
 
 

@@ -38,7 +38,7 @@ from statsscale._engines.patsy_saving import SavedDesignInfo
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import first_argument, function_name, key, parse, variables_in
 from statsscale._transforms.callstack import SIBLINGS
-from statsscale._transforms.scale import PatsyScale
+from statsscale._transforms.scale import Scale
 from statsscale._typing import Array
 
 
@@ -89,7 +89,7 @@ def _read_factor(info: patsy.FactorInfo) -> Factor:
 
 
 def _constants(transform: Any, call: ast.Call, env: patsy.EvalEnvironment) -> Constants | None:
-    if type(transform) is PatsyScale:
+    if type(transform) is Scale:
         return transform.constants
     if type(transform) in (Center, SKIPPING[Center]):
         return Constants.of(transform._sum / transform._count)
@@ -199,7 +199,7 @@ class PatsyEngine(Engine):
             for info in self._infos.values()
             for call, slot in stateful_calls(info.factor, info.state)
         }
-        learnt.update({call: PatsyScale(values) for call, values in factor.constants.items()})
+        learnt.update({call: Scale(values) for call, values in factor.constants.items()})
         native = _native(factor.code)
         state = fresh_state(native, self.names, factor.floats)
         for call, slot in list(stateful_calls(native, state)):

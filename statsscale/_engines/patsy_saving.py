@@ -11,7 +11,7 @@ import patsy.builtins
 from statsscale._algebra.design import Constants
 from statsscale._engines.patsy_factor import ScaleFactor, environment, fresh_state, remember_levels
 from statsscale._storage import restorer, stored
-from statsscale._transforms.scale import PatsyScale, scale
+from statsscale._transforms.scale import Scale, scale
 
 # What formulas call by name, and pickle cannot find by that name.
 _WELL_KNOWN = {f"patsy.builtins:{n}": getattr(patsy.builtins, n) for n in patsy.builtins.__all__}
@@ -67,7 +67,7 @@ def _plain_factor(info: patsy.FactorInfo, hidden: frozenset) -> dict[str, Any]:
 
 
 def _plain_transform(transform: Any) -> dict[str, Any]:
-    if isinstance(transform, PatsyScale) and (constants := transform.constants):
+    if isinstance(transform, Scale) and (constants := transform.constants):
         center, scale = constants.center.tolist(), constants.scale.tolist()
         return {"center": center, "scale": scale, "labels": transform.labels}
     return {"attributes": vars(transform)}
@@ -102,8 +102,6 @@ def _restore_factor(plain: dict[str, Any]) -> patsy.FactorInfo:
         if "attributes" in saved:
             vars(transforms[slot]).update(saved["attributes"])
         else:
-            transforms[slot] = PatsyScale(
-                Constants.of(saved["center"], saved["scale"]), saved["labels"]
-            )
+            transforms[slot] = Scale(Constants.of(saved["center"], saved["scale"]), saved["labels"])
     kind = "numerical" if plain["levels"] is None else "categorical"
     return patsy.FactorInfo(factor, kind, state, plain["width"], plain["levels"])

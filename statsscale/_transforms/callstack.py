@@ -32,7 +32,7 @@ def _engine_frame(*functions: str) -> tuple[str, dict[str, Any]]:
             engine = name.partition(".")[0]
     if engine is not None:
         raise StatsScaleError(
-            f"scale cannot tell which term {engine} is evaluating, so it might lose its constants. "
+            f"Cannot tell which term {engine} is evaluating, so its constants might be lost. "
             f"This release of {engine} works in a way that statsscale does not know: upgrade "
             f"statsscale, or install an earlier {engine}."
         )

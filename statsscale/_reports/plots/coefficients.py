@@ -114,7 +114,7 @@ def _amount(count: float) -> str:
 
 
 def _row_unit(report: Report, row: Row) -> str | None:
-    """Return what a row is per: "" if it is a mixture, and None for levels or a spline's columns."""
+    """Return what a row is per: "" for a mixture, and None for levels or a spline's columns."""
     assert row.origin is not None
     units = _units(report)
     if report.by_column:

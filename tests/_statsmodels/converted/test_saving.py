@@ -117,7 +117,7 @@ def test_no_refusal_applies_on_loading(data):
 
 
 def test_a_design_is_saved_for_its_transform_not_for_a_frame(data, monkeypatch):
-    monkeypatch.setattr("statsscale._transforms.scale.link_sibling_factors", lambda: None)
+    monkeypatch.setattr("statsscale._transforms.stateful.link_sibling_factors", lambda: None)
     fit = plain.ols("y ~ scale(a)", data).fit()
     assert_close(pickle.loads(pickle.dumps(fit)).predict(data[:3]), fit.predict(data[:3]), 0)
 
@@ -125,7 +125,7 @@ def test_a_design_is_saved_for_its_transform_not_for_a_frame(data, monkeypatch):
 @pytest.mark.parametrize("function", [patsy.build._factors_memorize, patsy.EvalFactor._eval])
 def test_a_frame_that_is_gone_fails_loudly(data, monkeypatch, function):
     monkeypatch.setattr(function, "__code__", function.__code__.replace(co_name="renamed"))
-    with pytest.raises(StatsScaleError, match="cannot tell which term patsy"):
+    with pytest.raises(StatsScaleError, match="Cannot tell which term patsy"):
         smf.ols("y ~ scale(a)", data)
 
 
