@@ -18,7 +18,9 @@ from statsscale._search.fit_scaled import fit_scaled
 from statsscale._statsmodels.converted.loading import restore_converted as _restore_converted
 from statsscale._statsmodels.reading import saving as _saving
 from statsscale._storage import restorer as _restorer
+from statsscale._transforms.poly import poly
 from statsscale._transforms.scale import scale
+from statsscale._transforms.within import between, within
 from statsscale._units.standardized import standardized
 from statsscale._units.unscale import unscale
 
@@ -30,6 +32,7 @@ __all__ = [
     "ScalingComparison",
     "StatsScaleError",
     "ar1",
+    "between",
     "coefficients",
     "compare_scalings",
     "fit_scaled",
@@ -40,12 +43,14 @@ __all__ = [
     "plot_coefficients",
     "plot_predictions",
     "plot_slopes",
+    "poly",
     "predictions",
     "replicates",
     "scale",
     "slopes",
     "standardized",
     "unscale",
+    "within",
 ]
 
 _saving.register()

@@ -38,3 +38,15 @@ def require_known(names: Iterable[object], known: Iterable[object], argument: st
             raise StatsScaleError(
                 f"{argument} names {name!r}, which this model does not have. {hint}"
             )
+
+
+def spelt_as(name: object, known: Iterable[str]) -> str:
+    """Return the one of `known` that is the call `name` but for spaces and quotes, or `name`."""
+
+    def squeezed(text: str) -> str:
+        return "".join(text.split()).replace('"', "'")
+
+    text, calls = str(name), [each for each in known if "(" in each]
+    return (
+        text if text in calls else next((c for c in calls if squeezed(c) == squeezed(text)), text)
+    )

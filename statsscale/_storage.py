@@ -61,4 +61,5 @@ def _from_format_1(kind: str, state: dict[str, Any]) -> dict[str, Any]:
 def _from_format_2(kind: str, state: dict[str, Any]) -> dict[str, Any]:
     if kind != "converted":
         return state
-    return state | {n: state[n] and state[n] | {"shared": None} for n in ("recipe", "previous")}
+    as_then = {"shared": None, "opens_orthogonal": False}
+    return state | {n: state[n] and state[n] | as_then for n in ("recipe", "previous")}

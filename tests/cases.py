@@ -17,7 +17,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 
 import statsscale.api as smf
-from statsscale import ar1, formula, replicates, scale
+from statsscale import ar1, between, formula, replicates, scale, within
 from statsscale._statsmodels.versions import eval_env
 
 F = sm.families
@@ -31,7 +31,10 @@ RAW, SCALED = ("a * b + g", "c", "y"), ("scale(a) * scale(b) + g", "scale(c)", "
 
 def from_formula(cls, text, data, **keywords):
     return cls.from_formula(
-        formula(text), data, eval_env=eval_env({"scale": scale, "np": np}), **keywords
+        formula(text),
+        data,
+        eval_env=eval_env({"scale": scale, "within": within, "between": between, "np": np}),
+        **keywords,
     )
 
 

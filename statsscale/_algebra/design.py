@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,13 @@ class Constants:
         return center, scale
 
 
+class Recurrence(NamedTuple):
+    """The constants of orthogonal polynomials, as `_transforms.poly` describes them."""
+
+    centers: Sequence[float]
+    norms: Sequence[float]
+
+
 @dataclass(frozen=True, eq=False)
 class Coding:
     """A categorical factor's columns: a row of `matrix` per level, a label per column."""
@@ -46,7 +53,8 @@ class Factor:
     """One operand of a term; factors with the same name are the same.
 
     `labels` follow the name in a numeric factor's column names. `levels` is None unless it is
-    categorical. `constants` belong to the scaling calls in `code`, each under its `key`.
+    categorical. `constants` belong to the scaling calls in `code`, each under its `key`,
+    and `recurrences` to its orthogonal polynomials.
     `floats` are variables to read as float64, because a `scale` around them used to.
     """
 
@@ -56,6 +64,7 @@ class Factor:
     levels: tuple[Hashable, ...] | None = field(default=None, compare=False)
     constants: Mapping[str, Constants] = field(default_factory=dict, compare=False)
     floats: Sequence[str] = field(default=(), compare=False)
+    recurrences: Mapping[str, Recurrence] = field(default_factory=dict, compare=False)
 
     @property
     def variables(self) -> list[str]:
@@ -150,6 +159,7 @@ class Engine(ABC):
 
     def __init__(self, dtypes: Mapping[Hashable, Any] | None = None) -> None:
         self.dtypes = dtypes  # of the columns of the frame, if that is known
+        self.group_calls: set[str] = set()  # the keys of the calls of `within` and `between`
 
     def name(self, code: str) -> str:
         """Name a factor as the engine would if `code` were typed in a formula."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from statsscale._algebra.design import Constants, Design, Engine, Factor
+from statsscale._algebra.design import Constants, Design, Engine, Factor, Recurrence
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import (
     first_argument,
@@ -82,6 +82,14 @@ class Powers(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class Orthogonal(Powers):
+    """A column for each orthogonal polynomial of its part. It converts to the plain powers."""
+
+    recurrence: Recurrence
+    function: str
+
+
+@dataclass(frozen=True, eq=False)
 class Scaled(Operation):
     constants: Constants
     label: str
@@ -120,8 +128,8 @@ class OpeningRule:
     ----------
     prescaled
         The variables that were scaled before the fit.
-    powers
-        Whether a call that lists the powers of a variable is opened.
+    powers, orthogonal
+        Whether a call that lists a variable's powers, or its orthogonal polynomials, is opened.
     shared
         The keys of atoms that a design holds in several guises, such as x and ``x / 10``.
     """
@@ -130,6 +138,7 @@ class OpeningRule:
     prescaled: Collection[str] = ()
     powers: bool = True
     shared: Collection[str] = ()
+    orthogonal: bool = True
 
 
 def open_factor(factor: Factor, engine: Engine, rule: OpeningRule) -> Form:
@@ -161,14 +170,15 @@ def _is_affine(form: Form) -> bool:
     """Tell whether `form` only shifts or multiplies one atom by numbers."""
     inner = list(walk(form))
     return sum(isinstance(f, Atom) for f in inner) == 1 and not any(
-        isinstance(f, Power) for f in inner
+        isinstance(f, Power | Powers) for f in inner
     )
 
 
 class _Opener:
     def __init__(self, factor: Factor, engine: Engine, rule: OpeningRule):
         self.expression = parse(factor.code)
-        self.constants, self.engine, self.rule = factor.constants, engine, rule
+        self.constants, self.recurrences = factor.constants, factor.recurrences
+        self.engine, self.rule = engine, rule
 
     def atom(self, node: ast.expr) -> Atom:
         def keep_colons(part: ast.expr) -> str | None:
@@ -178,7 +188,7 @@ class _Opener:
 
     def is_scaled(self, form: Form) -> bool:
         return any(
-            isinstance(f, Scaled)
+            isinstance(f, Scaled | Orthogonal)
             or (isinstance(f, Atom) and variable_name(f.core) in self.rule.prescaled)
             for f in walk(form)
         )
@@ -192,6 +202,9 @@ class _Opener:
             return Scaled(node, (self.open(argument, True),), constants, label, code)
         if self.rule.opening == "nothing":
             return self.atom(node)
+        if self.rule.orthogonal and isinstance(core, ast.Call) and key(core) in self.recurrences:
+            part = self.open(first_argument(core))
+            return Orthogonal(node, (part,), self.recurrences[key(core)], key(core.func))
         if self.rule.powers and isinstance(core, ast.Call) and self.engine.lists_powers(core):
             return Powers(node, (self.open(first_argument(core)),))
         if under_scale and len(operands := self.expression.colon_operands(core)) > 1:

@@ -16,7 +16,16 @@ from math import prod
 
 from statsscale._algebra import polynomial as poly
 from statsscale._algebra.design import Constants, Design, Factor, Term
-from statsscale._algebra.forms import Atom, Form, Interaction, atom_width, atoms, unwrapped
+from statsscale._algebra.forms import (
+    Atom,
+    Form,
+    Interaction,
+    Powers,
+    atom_width,
+    atoms,
+    unwrapped,
+    walk,
+)
 from statsscale._algebra.units import Substitute, Units, as_numbers, converted
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import (
@@ -155,7 +164,7 @@ class Target:
         floats = [atom.label for atom in atoms(form).values() if variable_name(atom.core)]
         code = write(False)
         labels = self.engine.labels(code, holder.labels)
-        if isinstance(form, Atom) and atom_width(self.forms[holder], holder) < len(labels):
+        if isinstance(form, Atom) and any(isinstance(f, Powers) for f in walk(self.forms[holder])):
             labels = [""]  # one variable, taken out of its list of powers
         factor = Factor(self.engine.name(code), code, labels, None, constants, floats)
         self.spellings[factor] = write(True) if self.units.standard else code

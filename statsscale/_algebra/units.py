@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from statsscale._algebra import polynomial as poly
-from statsscale._algebra.design import Constants, Engine, Factor
+from statsscale._algebra.design import Constants, Engine, Factor, Recurrence
 from statsscale._algebra.forms import (
     Atom,
     Form,
     Number,
     Opening,
     OpeningRule,
+    Orthogonal,
     Power,
     Powers,
     Product,
@@ -61,9 +62,12 @@ class Units:
     opening: Opening = "monomials"
     opens_powers: bool = True
     shared: Collection[str] = ()
+    opens_orthogonal: bool = True
 
     def open(self, factor: Factor, engine: Engine) -> Form:
-        rule = OpeningRule(self.opening, self.prescaled, self.opens_powers, self.shared)
+        rule = OpeningRule(
+            self.opening, self.prescaled, self.opens_powers, self.shared, self.opens_orthogonal
+        )
         form = open_factor(factor, engine, rule)
         for atom in atoms(form).values():
             if variable_name(atom.core) is None:
@@ -80,7 +84,7 @@ class Units:
 
     def changes(self, form: Form) -> bool:
         return any(
-            isinstance(f, Scaled)
+            isinstance(f, Scaled | Orthogonal)
             or (isinstance(f, Atom) and (f.key in self.standard or f.label in self.prescaled))
             for f in walk(form)
         )
@@ -122,7 +126,12 @@ class Units:
             whole = unwrapped(whole)
             if isinstance(whole, Atom):
                 return self.atom_code(whole, spelled)
-            parts = {id(f.node): f for f in walk(whole) if isinstance(f, Atom | Scaled)}
+            if isinstance(whole, Orthogonal):
+                degree = len(whole.recurrence.centers)
+                return f"{whole.function}({write(whole.parts[0])}, {degree}, raw=True)"
+            parts = {
+                id(f.node): f for f in walk(whole) if isinstance(f, Atom | Scaled | Orthogonal)
+            }
 
             def replace(node: ast.expr) -> str | None:
                 if id(node) not in parts:
@@ -147,7 +156,7 @@ class Units:
 
 def converted(form: Form, column: int) -> poly.Polynomial:
     """Write a column of what `Units.code` makes of `form`, in the atoms of those units."""
-    return _evaluate(form, column, _symbol, lambda inner, *_: inner)
+    return _evaluate(form, column, _symbol, None)
 
 
 def _symbol(atom: Atom, column: int) -> poly.Polynomial:
@@ -158,18 +167,30 @@ def _evaluate(
     form: Form,
     column: int,
     leaf: Callable[[Atom, int], poly.Polynomial],
-    scaled: Callable[[poly.Polynomial, Scaled, int], poly.Polynomial],
+    scaled: Callable[[poly.Polynomial, Scaled, int], poly.Polynomial] | None,
 ) -> poly.Polynomial:
+    """With no `scaled`, give the column as it is once converted: unscaled, and a plain power."""
     if isinstance(form, Atom):
         return leaf(form, column)
     if isinstance(form, Number):
         return poly.constant(form.value)
     if isinstance(form, Powers):
-        return poly.power(_evaluate(form.parts[0], 0, leaf, scaled), column + 1)
+        inner = _evaluate(form.parts[0], 0, leaf, scaled)
+        if isinstance(form, Orthogonal) and scaled:
+            return _orthogonal(inner, form.recurrence, column + 1)
+        return poly.power(inner, column + 1)
     assert isinstance(form, Sum | Product | Power | Scaled)
     parts = [_evaluate(part, column, leaf, scaled) for part in form.parts]
     if isinstance(form, Scaled):
-        return scaled(parts[0], form, column)
+        return scaled(parts[0], form, column) if scaled else parts[0]
     if isinstance(form, Power):
         return poly.power(parts[0], form.exponent)
     return poly.add(parts) if isinstance(form, Sum) else poly.multiply(parts)
+
+
+def _orthogonal(x: poly.Polynomial, recurrence: Recurrence, degree: int) -> poly.Polynomial:
+    (centers, norms), before, now = recurrence, poly.constant(0), poly.constant(1)
+    for k in range(degree):
+        raised = poly.multiply([poly.scaled(x, centers[k], 1), now])
+        before, now = now, poly.add([raised, poly.scaled(before, 0, -norms[k - 1] / norms[k])])
+    return poly.scaled(now, 0, norms[degree] ** 0.5)

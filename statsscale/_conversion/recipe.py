@@ -1,7 +1,7 @@
 """What a fit is converted to, in a form that can be saved and replayed on the original."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from statsscale._algebra.design import Constants
@@ -28,6 +28,8 @@ class Recipe:
     shared
         By part, the standardized atoms that stand in several guises, such as x and ``x / 10``.
         It is None in formats 1 and 2, which took any expression but a bare product as one input.
+    opens_orthogonal
+        Whether ``poly(x, 2)`` converts to its powers. Formats 1 and 2 left it alone.
     """
 
     prescaled: Mapping[str, Constants] = field(default_factory=dict)
@@ -37,6 +39,7 @@ class Recipe:
     constant_weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     opens_powers: bool = True
     shared: Mapping[str, Sequence[str]] | None = None
+    opens_orthogonal: bool = True
 
     def units(self, part: str) -> Units:
         standard, prescaled = (self.standard or {}).get(part, {}), self.prescaled
@@ -44,11 +47,12 @@ class Recipe:
             prescaled = {c: prescaled[v] for c, v in self.aliases[part].items() if v in prescaled}
         if part == "response":
             return Units(prescaled, standard, "nothing")
+        units = Units(prescaled, {}, "monomials", self.opens_powers, (), self.opens_orthogonal)
         if self.standard is None or self.by_column:
-            return Units(prescaled, {}, "monomials", self.opens_powers)
+            return units
         if self.shared is None:
-            return Units(prescaled, standard, "variables", self.opens_powers)
-        return Units(prescaled, standard, "inputs", self.opens_powers, self.shared.get(part, ()))
+            return replace(units, standard=standard, opening="variables")
+        return replace(units, standard=standard, opening="inputs", shared=self.shared.get(part, ()))
 
     def to_plain(self) -> dict[str, Any]:
         def plain(constants: Mapping[str, Constants]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from statsscale._errors import StatsScaleError
 from statsscale._storage import restorer
 from statsscale._syntax.expression import SCALING_CALL, is_scaling_call, key, parse
 from statsscale._transforms.callstack import SIBLINGS
-from statsscale._transforms.scale import Scale
+from statsscale._transforms.stateful import Transform
 
 
 def read_design(spec: Any, dtypes: Mapping[Hashable, Any] | None = None) -> Design:
@@ -96,13 +96,15 @@ def _saved_model_spec(fields: dict[str, Any]) -> Any:
 
 
 def uses_statsscale(spec: Any) -> bool:
-    """Tell whether `spec`, or the response beside it, holds our `scale` or our factors."""
+    """Tell whether `spec`, or the response beside it, holds our transforms or our factors."""
     if isinstance(spec, patsy.DesignInfo):
         infos = (spec.factor_infos or {}).items()
         states = [info.state for _, info in infos]
         states += [other for state in states[:1] for other in state.get(SIBLINGS, {}).values()]
         transforms = (t for state in states for t in state.get("transforms", {}).values())
-        return any(isinstance(each, ScaleFactor | Scale) for each in chain(dict(infos), transforms))
+        return any(
+            isinstance(each, ScaleFactor | Transform) for each in chain(dict(infos), transforms)
+        )
     return _is_marked(getattr(spec, "transform_state", None))
 
 

@@ -23,12 +23,20 @@ from statsscale._algebra.design import (
     Design,
     Engine,
     Factor,
+    Recurrence,
     Term,
     grouped_by_numeric_part,
 )
 from statsscale._engines.formulaic_saving import build_all_rows
 from statsscale._errors import StatsScaleError
-from statsscale._syntax.expression import function_name, is_enclosed, is_scaling_call, key, parse
+from statsscale._syntax.expression import (
+    function_name,
+    is_enclosed,
+    is_raw_poly,
+    is_scaling_call,
+    key,
+    parse,
+)
 from statsscale._syntax.portable import without_extensions
 from statsscale._transforms.columns import complete_rows
 from statsscale._transforms.scale import formulaic_state
@@ -112,6 +120,10 @@ class FormulaicEngine(Engine):
         name = code = factor.expr
         if factor.eval_method.value == "lookup" and (not name.isidentifier() or iskeyword(name)):
             code = f"`{name}`"
+        states = [(call, self._spec.transform_state.get(slot, {})) for call, slot in _calls(code)]
+        self.group_calls |= {
+            key(call) for call, state in states if "statsscale" in state and "table" in state
+        }
         if (contrasts := self._spec.factor_contrasts.get(factor)) is not None:
             return Factor(name, code, levels=tuple(contrasts.levels))
         if not self.keeps_state(code):
@@ -121,9 +133,15 @@ class FormulaicEngine(Engine):
             )
         pattern = re.compile(rf"(?:^|:){re.escape(name)}(\[.*?\])(?=:|$)")
         labels = dict.fromkeys(found[1] for c in columns if (found := pattern.search(c)))
-        states = ((call, self._spec.transform_state.get(slot, {})) for call, slot in _calls(code))
         constants = {key(call): held for call, state in states if (held := _constants(state))}
-        return Factor(name, code, list(labels) or [""], None, constants)
+        recurrences = {
+            key(call): Recurrence(
+                *([state[n][k] for k in sorted(state[n])] for n in ("alpha", "norms2"))
+            )
+            for call, state in states
+            if "norms2" in state
+        }
+        return Factor(name, code, list(labels) or [""], None, constants, (), recurrences)
 
     def term(self, factors: Mapping[str, Factor], scoped_terms: Sequence[ScopedTerm]) -> Term:
         blocks = []
@@ -153,11 +171,11 @@ class FormulaicEngine(Engine):
         """Orthogonal polynomials count their columns from 1, but only where nothing wraps them."""
         tree = parse(code).tree
         if isinstance(tree, ast.Call) and function_name(tree) == "poly":
-            return [f"[{j + (not _is_raw(tree))}]" for j in range(len(labels))]
+            return [f"[{j + (not is_raw_poly(tree))}]" for j in range(len(labels))]
         return labels
 
     def lists_powers(self, call: ast.Call) -> bool:
-        return function_name(call) == "poly" and _is_raw(call)
+        return function_name(call) == "poly" and is_raw_poly(call)
 
     def count_terms(self, text: str) -> tuple[int, bool]:
         terms = formulaic.Formula(without_extensions(text))
@@ -247,11 +265,6 @@ def _grouped(terms: Sequence[tuple[Factor, ...]]) -> list[tuple[Factor, ...]]:
 def _sorted(terms: Sequence[tuple[Factor, ...]]) -> list[tuple[Factor, ...]]:
     within = (tuple(sorted(term, key=lambda factor: factor.name)) for term in terms)
     return sorted(within, key=lambda term: (len(term), [factor.name for factor in term]))
-
-
-def _is_raw(poly: ast.Call) -> bool:
-    given = poly.args[2:] + [keyword.value for keyword in poly.keywords if keyword.arg == "raw"]
-    return any(isinstance(node, ast.Constant) and bool(node.value) for node in given)
 
 
 def _evaluated(factor: Factor) -> EvaluatedFactor:

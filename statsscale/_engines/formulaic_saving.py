@@ -9,6 +9,8 @@ import patsy
 
 from statsscale._storage import stored
 from statsscale._transforms.columns import as_pandas
+from statsscale._transforms.functions import FUNCTIONS
+from statsscale._transforms.stateful import add_to_formulaic
 
 
 class SavedModelSpec(formulaic.ModelSpec):
@@ -44,3 +46,8 @@ def build_all_rows(spec: Any, frame: pd.DataFrame) -> Any:
     frame = frame.astype(dict.fromkeys(text, object))
     built = spec.update(na_action="drop", output="pandas").get_model_matrix(frame)
     return np.asarray(built.reindex(frame.index), dtype=float)
+
+
+# A fit that is loaded in a new process needs these too.
+for _function in FUNCTIONS.values():
+    add_to_formulaic(_function)

@@ -23,6 +23,7 @@ from statsscale._algebra.design import (
     Design,
     Engine,
     Factor,
+    Recurrence,
     Term,
     grouped_by_numeric_part,
 )
@@ -36,15 +37,26 @@ from statsscale._engines.patsy_factor import (
 )
 from statsscale._engines.patsy_saving import SavedDesignInfo
 from statsscale._errors import StatsScaleError
-from statsscale._syntax.expression import first_argument, function_name, key, parse, variables_in
+from statsscale._syntax.expression import (
+    first_argument,
+    function_name,
+    is_raw_poly,
+    key,
+    parse,
+    variables_in,
+)
 from statsscale._transforms.callstack import SIBLINGS
+from statsscale._transforms.poly import Poly
 from statsscale._transforms.scale import Scale
+from statsscale._transforms.within import GroupTransform
 from statsscale._typing import Array
 
 
 def read(info: patsy.DesignInfo, dtypes: Mapping[Hashable, Any] | None) -> Design:
     engine = PatsyEngine(info, dtypes)
     factors = {native: _read_factor(each) for native, each in info.factor_infos.items()}
+    for each in info.factor_infos.values():
+        engine.group_calls |= _transforms(each, GroupTransform).keys()
     terms = []
     for term, subterms in info.term_codings.items():
         blocks = []
@@ -85,7 +97,18 @@ def _read_factor(info: patsy.FactorInfo) -> Factor:
         if found is not None:
             constants[key(call)] = found
     labels = [f"[{j}]" for j in range(info.num_columns)] if info.num_columns > 1 else [""]
-    return Factor(name, name, labels, None, constants, info.state.get("floats", ()))
+    polynomials = {
+        call: each for call, each in _transforms(info, Poly).items() if "norms" in vars(each)
+    }
+    recurrences = {call: Recurrence(each.centers, each.norms) for call, each in polynomials.items()}
+    return Factor(name, name, labels, None, constants, info.state.get("floats", ()), recurrences)
+
+
+def _transforms(info: patsy.FactorInfo, kind: type) -> dict[str, Any]:
+    """Return a factor's transforms of one `kind`, under the keys of their calls."""
+    held = info.state["transforms"]
+    calls = stateful_calls(info.factor, info.state)
+    return {key(call): held[slot] for call, slot in calls if isinstance(held[slot], kind)}
 
 
 def _constants(transform: Any, call: ast.Call, env: patsy.EvalEnvironment) -> Constants | None:
@@ -129,6 +152,14 @@ class PatsyEngine(Engine):
 
     def name(self, code: str) -> str:
         return _native(code).name()
+
+    @cached_property
+    def _poly_names(self) -> set[str | None]:
+        calls = (call for info in self._infos.values() for call in _transforms(info, Poly))
+        return {function_name(parse(call).tree) for call in calls}
+
+    def lists_powers(self, call: ast.Call) -> bool:
+        return is_raw_poly(call) and function_name(call) in self._poly_names
 
     def count_terms(self, text: str) -> tuple[int, bool]:
         terms = model_description(text).rhs_termlist
@@ -203,7 +234,8 @@ class PatsyEngine(Engine):
         native = _native(factor.code)
         state = fresh_state(native, self.names, factor.floats)
         for call, slot in list(stateful_calls(native, state)):
-            state["transforms"][slot] = learnt[key(call)]
+            if not self.lists_powers(call):  # which learns nothing
+                state["transforms"][slot] = learnt[key(call)]
         if factor.levels is not None:
             return patsy.FactorInfo(native, "categorical", state, categories=factor.levels)
         return patsy.FactorInfo(native, "numerical", state, num_columns=len(factor.labels))

@@ -18,7 +18,7 @@ from statsscale._syntax.colons import find_scale_calls
 from statsscale._syntax.expression import parse
 from statsscale._transforms.callstack import calling_term
 from statsscale._transforms.columns import complete_rows, like, read_columns
-from statsscale._transforms.scale import scale
+from statsscale._transforms.functions import in_scope
 
 _PRODUCT = "_statsscale_product"
 
@@ -38,7 +38,7 @@ SKIPPING = {each: type(each.__name__, (_SkipsMissing, each), {}) for each in (Ce
 
 
 class ScaleFactor(patsy.EvalFactor):
-    """A factor in which `scale` is ours, a colon inside it multiplies, and any dtype will do."""
+    """A factor that finds our transforms, multiplies by colons in `scale`, and takes any dtype."""
 
     def __init__(self, code: str, origin: patsy.Origin | None = None) -> None:
         super().__init__(code, origin)
@@ -52,10 +52,11 @@ class ScaleFactor(patsy.EvalFactor):
         return self.typed
 
     def memorize_passes_needed(self, state: dict, eval_env: patsy.EvalEnvironment) -> int:
-        bound = patsy.EvalEnvironment([{"scale": scale}, eval_env.namespace], eval_env.flags)
+        ours = in_scope(eval_env.namespace)
+        bound = patsy.EvalEnvironment([ours, eval_env.namespace], eval_env.flags)
         passes = super().memorize_passes_needed(state, bound)
-        # The calls are bound by now, so the bare name can go back to being the user's variable.
-        own = {"scale": eval_env.namespace["scale"]} if "scale" in eval_env.namespace else {}
+        # The calls are bound by now, so a bare name can go back to being the user's variable.
+        own = {name: eval_env.namespace[name] for name in ours if name in eval_env.namespace}
         spaces = [{_PRODUCT: _product, **own}, state["eval_env"].namespace]
         state["eval_env"] = patsy.EvalEnvironment(spaces, eval_env.flags)
         for slot, transform in state["transforms"].items():

@@ -11,11 +11,12 @@ import patsy.builtins
 from statsscale._algebra.design import Constants
 from statsscale._engines.patsy_factor import ScaleFactor, environment, fresh_state, remember_levels
 from statsscale._storage import restorer, stored
-from statsscale._transforms.scale import Scale, scale
+from statsscale._transforms.functions import FUNCTIONS
+from statsscale._transforms.scale import Scale
 
 # What formulas call by name, and pickle cannot find by that name.
 _WELL_KNOWN = {f"patsy.builtins:{n}": getattr(patsy.builtins, n) for n in patsy.builtins.__all__}
-_WELL_KNOWN["statsscale:scale"] = scale
+_WELL_KNOWN |= {f"statsscale:{name}": function for name, function in FUNCTIONS.items()}
 
 
 class SavedDesignInfo(patsy.DesignInfo):

@@ -25,6 +25,7 @@ from statsscale._statsmodels.reading.snapshot import order_specs
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE, eval_env
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._transforms.columns import as_pandas
+from statsscale._transforms.functions import FUNCTIONS, in_scope
 from statsscale._transforms.scale import scale
 from statsscale._typing import Model
 
@@ -114,7 +115,7 @@ def names_in(text: Any, names: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick those of the caller's `names` that the formulas mention, and add our `scale`."""
+    """Pick those of the caller's `names` that the formulas mention, and add our transforms."""
     others = [arguments.get("re_formula"), *(arguments.get("vc_formula") or {}).values()]
     texts = [each for each in (arguments["formula"], *others) if each]
     used = {name: value for each in texts for name, value in names_in(each, names).items()}
@@ -131,4 +132,7 @@ def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[
                 "or use the patsy engine."
             )
         used["scale"] = scale
-    return {"scale": scale} | used  # for vc_formula, which statsmodels parses itself
+    # patsy's factors bind ours themselves, but not in vc_formula, which statsmodels parses.
+    called = {name for name in in_scope(used) if re.search(rf"(?<![\w.]){name}\s*\(", text)}
+    ours = {name: FUNCTIONS[name] for name in called - {"scale"}}
+    return {"scale": scale} | used | ours

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 
 from statsscale._errors import StatsScaleError
@@ -105,8 +105,10 @@ def first_argument(call: ast.Call) -> ast.expr:
     return next((k.value for k in call.keywords if k.arg in ("x", "data")), call)
 
 
-def variable_name(node: ast.expr) -> str | None:
-    """Name the variable that `node` is, however it is quoted."""
+def variable_name(node: ast.expr, closed: Collection[str] = ()) -> str | None:
+    """Name the variable that `node` is, however it is quoted. The `closed` calls count as such."""
+    if closed and key(node) in closed:
+        return key(node)
     if isinstance(node, ast.Name):
         return node.id.strip("`")
     match node:
@@ -115,14 +117,14 @@ def variable_name(node: ast.expr) -> str | None:
     return None
 
 
-def variables_in(node: ast.AST) -> list[str]:
+def variables_in(node: ast.AST, closed: Collection[str] = ()) -> list[str]:
     """Name what `node` reads: variables and modules, but not functions called by a bare name."""
-    if isinstance(node, ast.expr) and (name := variable_name(node)) is not None:
+    if isinstance(node, ast.expr) and (name := variable_name(node, closed)) is not None:
         return [name]
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
         children.remove(node.func)
-    return list(dict.fromkeys(name for child in children for name in variables_in(child)))
+    return list(dict.fromkeys(name for child in children for name in variables_in(child, closed)))
 
 
 def is_enclosed(node: ast.expr) -> bool:
@@ -133,3 +135,8 @@ def is_enclosed(node: ast.expr) -> bool:
 def is_scaling_call(node: ast.expr) -> bool:
     """Tell whether `node` calls something named like a scaling transform."""
     return (function_name(node) or "").rpartition(".")[2] in SCALING_NAMES
+
+
+def is_raw_poly(poly: ast.Call) -> bool:
+    given = poly.args[2:] + [keyword.value for keyword in poly.keywords if keyword.arg == "raw"]
+    return any(isinstance(node, ast.Constant) and bool(node.value) for node in given)

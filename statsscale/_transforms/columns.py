@@ -52,6 +52,20 @@ def read_columns(x: Any, term: str | None = None) -> Columns:
     return Columns(values.reshape(-1, 1), [name], term)
 
 
+def read_one_column(x: Any, term: str, check: bool = True) -> Array:
+    """Return `x` as a vector of floats; with `check`, one that holds no infinity."""
+    if np.ndim(x) != 1:
+        raise StatsScaleError(f"Cannot evaluate {term}: it takes one column. Pass one at a time.")
+    columns = read_columns(x, term)
+    values = columns.values[:, 0].astype(float, copy=False)
+    columns.refuse(
+        check and np.isinf(values).any(),
+        "it holds infinite values",
+        "Drop them, or set them to NaN",
+    )
+    return values
+
+
 def like(x: Any, values: Array) -> Any:
     """Give the matrix `values` the shape and labels of `x`."""
     if isinstance(x, pd.DataFrame):

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from statsscale._errors import StatsScaleError
 from statsscale._transforms.callstack import calling_term, link_sibling_factors
 
@@ -31,6 +33,14 @@ class Transform(ABC):
     @staticmethod
     def needs_state(*args: Any, **keywords: Any) -> bool:
         return True
+
+    @classmethod
+    def alone(cls, *args: Any, **keywords: Any) -> Any:
+        """Learn from some rows, and transform those."""
+        transform = cls()
+        transform.see(None, *args, **keywords)
+        transform.learn()
+        return transform.transform(*args, **keywords)
 
     def memorize_chunk(self, *args: Any, **keywords: Any) -> None:
         try:
@@ -85,6 +95,7 @@ def stateful(kind: type[Transform]) -> Callable[[Function], Function]:
                     f"Cannot evaluate {call}: under formulaic, predict would not know this name. "
                     f"{how_to_call(name)}."
                 )
+            add_to_formulaic(function)
             return kind.under_formulaic(call, state, *args, **keywords)
 
         function.__module__ = "statsscale"  # as pickles name it
@@ -97,3 +108,26 @@ def stateful(kind: type[Transform]) -> Callable[[Function], Function]:
         return cast(Function, function)
 
     return decorate
+
+
+def add_to_formulaic(function: Any) -> None:
+    """Let formulaic's `predict`, which sees only its own table of names, find `function`.
+
+    Found there, it must not learn anew: it might be standing in for a user's own function.
+    """
+    from formulaic.transforms import TRANSFORMS
+
+    name = function.__name__
+
+    @functools.wraps(function)
+    def predicting(x: Any, *args: Any, **keywords: Any) -> Any:
+        if "_state" not in keywords and calling_term() is None:
+            return np.linspace(1, 2, len(x))  # for a trial run of a call around this one
+        if not keywords.get("_state"):
+            raise StatsScaleError(
+                f"formulaic cannot find the function {name}. If it is your own, make its result a "
+                f"column, or use the patsy engine. For statsscale's: {how_to_call(name)}."
+            )
+        return function(x, *args, **keywords)
+
+    TRANSFORMS.setdefault(name, predicting)

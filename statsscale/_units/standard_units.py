@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statsscale._algebra.design import Constants
-from statsscale._algebra.forms import shared_atoms
+from statsscale._algebra.forms import atoms, shared_atoms
 from statsscale._conversion.recipe import Recipe
-from statsscale._errors import require_choice, require_known
+from statsscale._errors import StatsScaleError, require_choice, require_known, spelt_as
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._transforms.columns import Columns, by_name
 from statsscale._transforms.constants import Options, learn
@@ -47,10 +47,21 @@ class StandardUnits:
 
     def learn(self, fit: Fit, elsewhere: Collection[str] = ()) -> tuple[Recipe, list[Learnt]]:
         """The options may also hold names from `elsewhere`, which are passed over."""
+        if self.method == "levels":
+            raise StatsScaleError(
+                "method='levels' gives each level its own SD of the response, so no one fit has "
+                "those coefficients. Pass it to coefficients."
+            )
         require_choice("method", self.method, ["inputs", "columns"])
         require_choice("binary", self.binary, ["scale", "center", "keep", None])
-        raw, by_column = _raw_recipe(fit), self.method == "columns"
-        inputs = inputs_of(fit, raw, by_column)
+        raw = _raw_recipe(fit)
+        inputs = inputs_of(fit, raw, self.method == "columns")
+        return self._spelt_as(_names_of(inputs))._learn(fit, raw, inputs, elsewhere)
+
+    def _learn(
+        self, fit: Fit, raw: Recipe, inputs: list[Input], elsewhere: Collection[str]
+    ) -> tuple[Recipe, list[Learnt]]:
+        by_column = self.method == "columns"
         for option in ("center", "scale"):
             require_known(
                 by_name(getattr(self, option)) or (),
@@ -63,7 +74,7 @@ class StandardUnits:
         learnt = []
         standard: dict[str, dict[str, Constants]] = {part: {} for part in fit.designs}
         chosen = self._chosen(fit, inputs)
-        partners = [] if by_column else self._partners(fit, inputs, chosen)
+        partners = self._partners(fit, raw, inputs, chosen)
         for each in (*chosen, *partners):
             columns = Columns(np.empty((0, each.width)), [each.label] * each.width, _TERM)
             if (options := self._options(each, columns, each in partners)) is None:
@@ -80,6 +91,16 @@ class StandardUnits:
         }
         recipe = replace(raw, standard=standard, by_column=by_column, shared=shared)
         return fit.with_constant(recipe), learnt
+
+    def _spelt_as(self, known: list[str]) -> "StandardUnits":
+        """Respell the calls that the options name, which may have been typed with other spaces."""
+        changes: dict[str, Any] = {}
+        for option, given in vars(self).items():
+            if (mapping := by_name(given)) is not None:
+                changes[option] = {spelt_as(name, known): each for name, each in mapping.items()}
+            elif option in ("only", "exclude") and given is not None:
+                changes[option] = [spelt_as(name, known) for name in _listed(given)]
+        return replace(self, **changes)
 
     def _chosen(self, fit: Fit, inputs: Sequence[Input]) -> list[Input]:
         exclude = _listed(self.exclude)
@@ -104,19 +125,24 @@ class StandardUnits:
             and not (each.is_named(exclude) or is_intercept(each))
         ]
 
-    def _partners(self, fit: Fit, inputs: Sequence[Input], chosen: Sequence[Input]) -> list[Input]:
+    def _partners(
+        self, fit: Fit, raw: Recipe, inputs: Sequence[Input], chosen: Sequence[Input]
+    ) -> list[Input]:
         """List the inputs outside `only` that share a term with one in it, and so are centred.
 
         Left raw, they would make its coefficient the slope where they are 0.
         """
-        named = {name for each in chosen if each.part != "response" for name in each.variables}
-        named -= {"np", "numpy"}
-        together = set()
-        for term in (term for design in fit.designs.values() for term in design.terms):
-            variables = {name for factor in term.factors for name in factor.variables}
-            together |= variables if variables & named else set()
+        if self.only is None or self.method == "columns":
+            return []
+        named, together = {each.key for each in chosen}, set()
+        for part in fit.layout.parts:
+            design, units = fit.designs[part], replace(raw, standard={}).units(part)
+            for term in design.terms:
+                forms = (units.open(f, design.engine) for f in term.factors if f.levels is None)
+                keys = {key for form in forms for key in atoms(form)}
+                together |= keys if keys & named else set()
         wider = replace(self, only=None, response=False)._chosen(fit, inputs)
-        return [each for each in wider if each not in chosen and together >= set(each.variables)]
+        return [each for each in wider if each.key in together - named]
 
     def _options(self, each: Input, columns: Columns, is_partner: bool) -> Options | None:
         """Settle the centre and the scale of one input, or return None to leave it raw."""

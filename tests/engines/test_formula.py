@@ -149,7 +149,7 @@ def test_formulaics_polynomials(engine, data):
     for scaled, raw in [
         ("poly(scale(a), 3, raw=True) * g", "poly(a, 3, raw=True) * g"),
         ("scale(poly(a, 2, raw=True)) + scale(b)", "poly(a, 2, raw=True) + b"),
-        ("scale(poly(a, 2)) * scale(b)", "poly(a, 2) * b"),
+        ("scale(poly(a, 2)) * scale(b)", "poly(a, 2, raw=True) * b"),
     ]:
         fit, refit = (smf.ols(f"y ~ {text}", data).fit() for text in (scaled, raw))
         assert_same_table(unscale(fit), refit)

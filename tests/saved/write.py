@@ -62,6 +62,11 @@ def fits(data, engine):
     }
     if engine == "formulaic":
         scaled["powers"] = smf.ols("y ~ poly(scale(a), 2, raw=True) + scale(b)", data).fit()
+        scaled["orthogonal"] = smf.ols("y ~ poly(a, 2) + scale(b)", data).fit()
+    if hasattr(statsscale, "within"):
+        scaled["groups"] = smf.ols(
+            "y ~ within(a, g) + scale(between(a, g)) + poly(b, 2)", data
+        ).fit()
     for name, fit in scaled.items():
         yield name, fit
         yield f"{name}, unscaled", unscale(fit)

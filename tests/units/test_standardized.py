@@ -250,7 +250,7 @@ def test_a_variable_twice_in_one_factor(engine, data):
     if engine == "formulaic":
         with pytest.raises(StatsScaleError, match="repeats a call"):
             unscale(plain.ols("y ~ I(center(a) * center(a))", data).fit())
-        with pytest.raises(StatsScaleError, match="no call twice"):
+        with pytest.raises(StatsScaleError, match="repeat no call"):
             smf.ols("y ~ I(scale(a) * scale(a))", data)
 
 

@@ -13,6 +13,7 @@ from statsscale._engines import read_design, spec_of
 from statsscale._engines.patsy_factor import model_description
 from statsscale._statsmodels.reading.rows import agree, fitted_matrix, kept_rows, numbered_frame
 from statsscale._syntax.tokens import nested_tokens
+from statsscale._transforms.functions import in_scope
 from statsscale._transforms.scale import scale
 from statsscale._typing import Model
 
@@ -41,7 +42,7 @@ def recover_spec(model: Model, part: str, names: Sequence[Any], main: Any) -> An
 
 
 def build(text: str, frame: Any, names: Mapping[str, Any], with_patsy: bool, ours: bool) -> Any:
-    """Build a one-sided formula, with our `scale` or with the engine's."""
+    """Build a one-sided formula, with our transforms or with the engine's."""
     others = {name: value for name, value in names.items() if value is not scale}
     if with_patsy:
         description = model_description(text) if ours else str(text)
@@ -49,7 +50,7 @@ def build(text: str, frame: Any, names: Mapping[str, Any], with_patsy: bool, our
         return patsy.dmatrix(description, frame, eval_env=env, return_type="dataframe")
     from statsmodels.formula._manager import FormulaManager  # not in 0.14, which is patsy only
 
-    context = {**others, "scale": scale} if ours else others
+    context = others | in_scope(others) if ours else others
     return FormulaManager("formulaic").get_matrices(str(text), frame, eval_env=context)
 
 
