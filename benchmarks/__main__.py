@@ -14,6 +14,7 @@ PARTS = {
     "report": "fitting",
     "convergence": "convergence",
     "coverage": "intervals",
+    "levels": "intervals",
     "awkward": "intervals",
 }
 

@@ -140,6 +140,8 @@ def print_mixed() -> None:
 
         race(work, 50, ours, {"plain": lambda model=model: model.fit().bse}, turns=1)
         race(work, 1, ours, {"mixedlm-rs": rust.fit})
+        levels = partial(coefficients, fit_scaled(model), method="levels")
+        race(f'`method="levels"`, {groups:,} groups', 1 / 3, levels, {"`fit_scaled`": ours})
     print(f"\nThe peak of memory is {peak_in_designs(ours, model):.1f} designs.")
 
 

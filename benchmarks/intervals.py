@@ -143,15 +143,15 @@ FAMILIES = {
 
 
 def coverage(sample, names, truth, repeats: int = 1000, **options) -> np.ndarray:
-    """Return the percentage of intervals that hold each `truth`. Fits that warn are left out."""
+    """Return the percentage of intervals that hold each `truth`. Failed fits are left out."""
     rng, covered = np.random.default_rng(0), []
     for _ in range(repeats):
         try:
             results = sample(rng)
+            table = coefficients(results, **options)
         except (ValueError, np.linalg.LinAlgError):  # as when an outcome is never drawn
             continue
         if getattr(results, "converged", True):
-            table = coefficients(results, **options)
             labels = table.index.get_level_values(-1)
             if isinstance(results.model, truncated.HurdleCountModel):  # whose rows are numbered
                 labels = labels.map({"x1": "a", "x2": "b", "x3": "a:b"})
@@ -217,6 +217,29 @@ def unequal_variances(build, rows: int):
         ).fit()
 
     return sample, ["x"], 0.5 / 1.25**0.5
+
+
+def two_levels(count: int, spread: float):
+    """Groups of 5 to 15 rows. `spread` is the SD of the groups' own effects, and the rows' is 1."""
+
+    def sample(rng):
+        group = np.repeat(np.arange(count), rng.integers(5, 16, count))
+        z, level = rng.normal(size=(2, count))[:, group]
+        x = rng.normal(size=len(group))
+        y = 0.5 * x + 0.6 * spread * z + spread * level + rng.normal(size=len(group))
+        data = pd.DataFrame({"x": x, "z": z, "y": y, "group": group})
+        return fit_scaled(smf.mixedlm("y ~ within(x, group) + z", data, groups="group"))
+
+    # The SD of a deviation from its own group's mean is a little below 1.
+    return sample, ["within(x, group)", "z"], np.array([0.5 * (0.9 / 1.25) ** 0.5, 0.6 / 1.36**0.5])
+
+
+def print_levels() -> None:
+    warnings.simplefilter("ignore")
+    print("| groups | SD of their effects | level 1 | level 2 |\n| ---: | ---: | ---: | ---: |")
+    for count, spread in product((30, 100), (0.5, 1)):
+        rows, groups = coverage(*two_levels(count, spread), method="levels")
+        print(f"| {count} | {spread} | {rows:.1f} | {groups:.1f} |", flush=True)
 
 
 def print_awkward() -> None:

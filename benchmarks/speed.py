@@ -87,6 +87,18 @@ def race_series() -> None:
     race("`scale`, a Series of 3,000,000", 2, lambda: ss.scale(x), peers)
 
 
+def race_within(groups: int, kind: str) -> None:
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"x": rng.normal(50, 7, 1_000_000), "g": rng.integers(0, groups, 1_000_000)}
+    )
+    if kind != "integer":
+        data["g"] = data.g.map("school {}".format).astype("str" if kind == "text" else kind)
+    peer = {"pandas": lambda: data.x - data.groupby("g", observed=True).x.transform("mean")}
+    work = f"`within`, 1,000,000 rows, {groups:,} {kind} groups"
+    race(work, 2, lambda: ss.within(data.x, data.g), peer)
+
+
 def race_against_a_fit(data: pd.DataFrame) -> None:
     """The peer is one OLS fit through the api, so a target of 0.5 means two fits."""
     text, shared = RAW + " + g", replicated(data)
@@ -163,6 +175,9 @@ def print_races() -> None:
         race_wide_scale(50_000, 100, order)
     race_wide_scale(5000, 1000, "C")
     race_series()
+    for kind in ("integer", "category", "text"):
+        race_within(100, kind)
+        race_within(100_000, kind)
     numbers = large[[*"abcy"]]
     race_unscale("200 rows", 1, simulate(200), RAW, SCALED)
     race_unscale("1,000,000 rows", 50, numbers, RAW, SCALED)
@@ -202,6 +217,9 @@ def jobs(data: pd.DataFrame) -> dict:
     saved, draws = pickle.dumps(ss.unscale(fit)), np.ones((1000, len(fit.params)))
     return {
         "`api.ols` and `fit`": lambda: smf.ols(text, data).fit(),
+        "... with `within` and `poly`": lambda: smf.ols(
+            "y ~ within(a, g) * poly(b, 2)", data
+        ).fit(),
         "`unscale`": lambda: ss.unscale(fit),
         "... and `summary()`": lambda: str(ss.unscale(fit).summary()),
         "... and `predict(data)`": lambda: ss.unscale(fit).predict(data),
@@ -218,6 +236,7 @@ def jobs(data: pd.DataFrame) -> dict:
         "`fit_scaled`, OLS": lambda: ss.fit_scaled(unfitted),
         "`coefficients`": lambda: ss.coefficients(raw),
         "`slopes`": lambda: ss.slopes(fit, "a"),
+        "`predictions`": lambda: ss.predictions(fit, "a", by="g"),
         "`johnson_neyman`": lambda: ss.johnson_neyman(fit, "a"),
         "`plot_slopes`": lambda: plt.close(ss.plot_slopes(fit, "a").figure),
         "`plot_predictions`": lambda: plt.close(ss.plot_predictions(fit, "a", by="g").figure),

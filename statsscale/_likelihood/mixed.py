@@ -123,9 +123,10 @@ class GroupSums:
         hessian = np.vstack([np.hstack(each) for each in rows])
         return Profile(fit.value, self.ols + fit.effects, fit.scale, gradient, hessian)
 
-    def scores(self, root: Array, squares: Array, sizes: Array) -> Array:
-        """Return each group's score for P, net of what it does through the scale.
+    def scores(self, root: Array, squares: Array, sizes: Array) -> tuple[Array, Array, Array]:
+        """Return each group's scores for P and for the log of the scale, and some rates.
 
+        The log of the scale falls at those rates as P grows, and P's scores allow for that.
         `squares` are the sums of the groups' squared residuals, and `sizes` their numbers of rows.
         """
         fit, q = self._fitted(root), self.size
@@ -133,7 +134,8 @@ class GroupSums:
         squares = squares - (z_residuals * (root @ root.T @ fit.zr)).sum(axis=0)
         of_scale = (squares / fit.scale - sizes * self.count / sizes.sum()) / 2
         scores = np.einsum("jab,abg->jg", _triangle(q), fit.spread - fit.zz) / 2
-        return scores - np.outer(fit.explained / self.count, of_scale)
+        rates = fit.explained / self.count
+        return scores - np.outer(rates, of_scale), of_scale, rates
 
 
 class _Fitted(NamedTuple):

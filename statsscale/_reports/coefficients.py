@@ -38,7 +38,9 @@ def coefficients(
         known, as suits a designed experiment. By default it allows for it wherever the jackknife
         applies.
     **options
-        Those of `standardized`, such as `only`, `scale` and `binary`.
+        Those of `standardized`, such as `only`, `scale` and `binary`. For a mixed model with one
+        grouping, ``method="levels"`` gives each beta in the SDs of its own level, and adds the
+        column ``level``: 1 for rows, and 2 for groups.
 
     Returns
     -------

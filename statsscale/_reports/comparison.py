@@ -116,7 +116,9 @@ class ScalingComparison(Tables):
         left = sides(formula)[0]
         self._formulas = {way: f"{left}~ {list_terms(each, engine)}" for way, each in codes.items()}
         designs = {way: engine.arrange(terms) for way, terms in self._terms.items()}
-        expansions = {way: Expansion(design, Units()) for way, design in designs.items()}
+        expansions = {
+            way: Expansion(design, Units(opens_orthogonal=False)) for way, design in designs.items()
+        }
         self._implied = {way: each.implied for way, each in expansions.items()}
         self.same_model = not any(self._implied.values())
 

@@ -85,7 +85,7 @@ def standard_errors(
     variance *= (count - 1) / count
     if equations is not None and is_joint:
         variance *= influence.inflation(fit.source)
-        variance = _with_model_variance(fit, conversion, equations, variance, by_model, clusters)
+        variance = with_model_variance(fit, conversion, equations, variance, by_model, clusters)
         variance[len(conversion.main.target.names) :] += (
             fixed[len(conversion.main.target.names) :] ** 2
         )
@@ -96,7 +96,7 @@ def standard_errors(
     return np.where(depends, np.sqrt(np.maximum(variance, 0)), fixed), df
 
 
-def _with_model_variance(
+def with_model_variance(
     fit: Fit,
     conversion: Conversion,
     equations: Equations,
@@ -126,6 +126,16 @@ def _with_model_variance(
     return np.where(
         is_local, np.fmax(variance, np.einsum("ij,ij->i", matrix @ cov, matrix)), variance
     )
+
+
+def cluster_changes(equations: Equations, numbers: Array) -> Array:
+    """Return a column of changes in the parameters for each cluster, in the order of `numbers`."""
+    changes = np.empty((len(equations.inverse), numbers.max() + 1))
+    for at in _blocks(len(numbers), numbers, len(changes)):
+        deletions = _Deletions(at, None)
+        firsts = deletions.rows[:: deletions.members]
+        changes[:, numbers[firsts]] = _change(equations, deletions, True, np.zeros(0, bool))
+    return changes
 
 
 def _blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:

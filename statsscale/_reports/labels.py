@@ -27,6 +27,16 @@ def readable(code: str) -> str:
         match node:
             case ast.Call(ast.Name("I" | "C"), [inner, *_]):
                 return expression.text(inner, reword)
+            case ast.Call(ast.Name("within" | "between" as name), [x, by, *rest], keywords) if (
+                not isinstance(by, ast.Constant)
+            ):
+                groups = " and ".join(expression.text(e, reword) for e in getattr(by, "elts", [by]))
+                of = expression.text(x, reword)
+                flags = [*rest[:1], *(each.value for each in keywords if each.arg == "scale")]
+                if name == "between":
+                    return f"{groups} mean of {of}"
+                is_scaled = any(getattr(each, "value", None) is True for each in flags)
+                return f"{of}{', scaled' * is_scaled} within {groups}"
             case ast.Attribute(ast.Name("np" | "numpy"), function):
                 return function
             case ast.BinOp(ast.Name() | ast.Call() as base, ast.Pow(), ast.Constant(int(power))):

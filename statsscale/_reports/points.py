@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra.target import grouping
-from statsscale._errors import StatsScaleError, require_known
+from statsscale._errors import StatsScaleError, require_known, spelt_as
 from statsscale._reports.predictor import Predictor
 from statsscale._transforms.columns import by_name
 from statsscale._transforms.moments import moments
@@ -24,14 +24,16 @@ class Points:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
-        self.known = [name for factor in predictor.design.factors for name in factor.variables]
+        self.known = [
+            n for factor in predictor.design.factors for n in predictor.variables_of(factor)
+        ]
 
     @cached_property
     def variables(self) -> list[str]:
         predictor = self.predictor
         columns = predictor.design.engine.dtypes or ()
-        plain = {atom.label for key, atom in predictor.atoms.items() if key not in predictor.opaque}
-        names = (name for factor in predictor.factors for name in factor.variables)
+        plain = {*map(predictor.name_of, predictor.atoms.values()), *predictor.closed}
+        names = (name for factor in predictor.factors for name in predictor.variables_of(factor))
         return list(
             dict.fromkeys(n for n in names if n in plain or n in self.levels or n in columns)
         )
@@ -108,6 +110,7 @@ class Points:
             raise StatsScaleError(
                 f"at={at!r} names no variable. Pass a dict, such as {{'x': [1, 2]}}."
             )
+        given = {spelt_as(name, self.known): values for name, values in given.items()}
         for name in given.keys() & {"exposure", "offset"} - {*self.known, *also}:
             raise StatsScaleError(
                 f"at names {name!r}, but this model has none, or it has no bearing on this "

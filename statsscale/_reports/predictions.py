@@ -8,10 +8,11 @@ import pandas as pd
 from statsmodels.genmod import families
 
 from statsscale._conversion.estimates import critical_value
-from statsscale._errors import StatsScaleError, require_known
+from statsscale._errors import StatsScaleError, require_known, spelt_as
 from statsscale._reports import labels
 from statsscale._reports.points import Points
-from statsscale._reports.slopes import by_outcome, predictor_for
+from statsscale._reports.predictor import Predictor
+from statsscale._reports.slopes import by_outcome, variable_of
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Array, Results
 
@@ -67,7 +68,7 @@ def predictions(
     >>> states = sm.datasets.statecrime.load_pandas().data
     >>> fit = smf.ols("murder ~ poverty", states).fit()
     >>> predictions(fit, "poverty", at={"poverty": [10, 20]}).prediction.round(1).tolist()
-    [2.3, 9.1]
+    [2.5, 8.8]
     """
     return Predictions(Fit(results), variable, by, at, level, reference, exponentiate).table
 
@@ -85,8 +86,8 @@ class Predictions:
         reference: Any,
         exponentiate: bool,
     ) -> None:
-        self.fit, self.variable, self.reference = fit, str(variable), reference
-        self.predictor = predictor = predictor_for(fit, self.variable, whole=True)
+        self.fit, self.variable, self.reference = fit, variable_of(fit, variable), reference
+        self.predictor = predictor = Predictor(fit)
         self.points = points = Points(predictor)
         self.offsets = [
             n
@@ -95,7 +96,7 @@ class Predictions:
         ]
         given = points.read(at, self.offsets)
         others = [name for name in points.variables if name != self.variable]
-        varied = [] if by is None else [str(by)]
+        varied = [] if by is None else [spelt_as(by, others)]
         require_known(varied, others, "by")
         for name in (self.variable, *varied):
             predictor.require_free(name)

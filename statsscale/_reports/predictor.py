@@ -6,6 +6,7 @@ coefficient of the step is its derivative. Only atoms that hold the variable ins
 a numerical one.
 """
 
+import ast
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Any
@@ -22,7 +23,8 @@ from statsscale._reports.derived import refuse_derived
 from statsscale._statsmodels.reading import rows
 from statsscale._statsmodels.reading.estimability import is_estimable
 from statsscale._statsmodels.reading.fit import Fit
-from statsscale._syntax.expression import variable_name, variables_in
+from statsscale._syntax.expression import parse, variable_name, variables_in
+from statsscale._transforms.within import Pinned
 from statsscale._typing import Array, Indices
 from statsscale._units.inputs import Input, atom_inputs, atom_values
 
@@ -40,10 +42,13 @@ class Predictor:
         What that part is made of.
     opaque
         The keys of the atoms that are more than a plain variable.
+    closed
+        The calls of `within` and `between`. Each is a variable of its own, named by its text.
     """
 
     def __init__(self, fit: Fit, variable: str | None = None) -> None:
         self.fit, self.design = fit, fit.designs["main"]
+        self.closed = self.design.engine.group_calls
         self.conversion = fit.conversion(fit.raw_recipe)
         self.target = self.conversion.main.steps[0].target
         if self.conversion.main.padded:
@@ -51,7 +56,8 @@ class Predictor:
         self.blocks = [
             block
             for block in self.design.blocks
-            if variable is None or any(variable in factor.variables for factor in block.factors)
+            if variable is None
+            or any(variable in self.variables_of(factor) for factor in block.factors)
         ]
         self.factors = list(dict.fromkeys(f for block in self.blocks for f in block.factors))
         self.atoms: dict[str, Atom] = {}
@@ -61,7 +67,7 @@ class Predictor:
             has_variable = any(variable_name(atom.core) for atom in atoms(form).values())
             if has_variable and atom_width(form, factor) > 1:
                 raise refusal(factor.name, "that is a matrix of variables")
-        self.opaque = [key for key, atom in self.atoms.items() if not variable_name(atom.core)]
+        self.opaque = [key for key, atom in self.atoms.items() if not self.name_of(atom)]
         self._observed: dict[str, pd.Series] = {}
         self._require_rowwise()
 
@@ -75,7 +81,14 @@ class Predictor:
     @cached_property
     def _plain_inputs(self) -> dict[str, Input]:
         inputs = atom_inputs(self.fit.model, "main", self.target)
-        return {each.label: each for each in inputs if each.is_variable}
+        names = {key: self.name_of(atom) for key, atom in self.atoms.items()}
+        return {name: each for each in inputs if each.width == 1 and (name := names.get(each.key))}
+
+    def variables_of(self, factor: Factor) -> list[str]:
+        return variables_in(parse(factor.code).tree, self.closed)
+
+    def name_of(self, atom: Atom) -> str | None:
+        return variable_name(atom.core, self.closed)
 
     def observed(self, name: str) -> pd.Series:
         """Return a variable's raw values in the fitted rows."""
@@ -83,6 +96,11 @@ class Predictor:
             if name in self._plain_inputs:
                 values = self._plain_inputs[name].values()[:, 0]
                 self._observed[name] = pd.Series(values, copy=False)
+            elif name in self.closed:
+                alone = self.design.engine.arrange([(Factor(self.design.engine.name(name), name),)])
+                self._observed[name] = pd.Series(
+                    rows.evaluate(alone, self.frame[0])[self.frame[1], 0]
+                )
             else:
                 self._observed[name] = self.frame[0][name].iloc[self.frame[1]]
         return self._observed[name]
@@ -121,9 +139,9 @@ class Predictor:
 
     def is_linear_in(self, variable: str) -> bool:
         """Tell whether the slope in `variable` is the same at all of its own values."""
-        if any(variable in variables_in(self.atoms[key].core) for key in self.opaque):
+        if any(variable in variables_in(self.atoms[key].core, self.closed) for key in self.opaque):
             return False
-        own = {key for key, atom in self.atoms.items() if atom.label == variable}
+        own = {key for key, atom in self.atoms.items() if self.name_of(atom) == variable}
 
         def degree(factor: Factor) -> int:
             monomials = (m for column in self.target.fitted.get(factor, [{(): 1}]) for m in column)
@@ -177,9 +195,30 @@ class Predictor:
                 codes, levels = pd.factorize(points[name])
                 coded = block.codings[factor].matrix[[position[level] for level in levels]][codes]
             else:
-                coded = rows.evaluate(self._alone(factor, block), points)
+                coded = rows.evaluate(
+                    self._alone(factor, block), self._evaluable(points, factor.code)
+                )
             product = (coded[:, :, None] * product[:, None, :]).reshape(len(points), -1)
         return product
+
+    def _evaluable(self, points: pd.DataFrame, code: str) -> pd.DataFrame:
+        """Add columns to `points`, on which a `closed` call in `code` gives the point's value."""
+        variables = variables_in(parse(code).tree, self.closed)
+        for name in (name for name in variables if name in self.closed):
+            call = parse(name).tree
+            assert isinstance(call, ast.Call)
+            by = variable_name(call.args[1]) if call.args[1:] else None
+            own = {*variables_in(call), *self.closed} - {name, "np"}
+            if by is None or not own.isdisjoint(variables):
+                raise refusal(
+                    code,
+                    f"{name} stands there with several columns as groups, or its own variables",
+                )
+            pinned = pd.Series(map(Pinned, points[name]), points.index, object)
+            return points.assign(
+                **dict.fromkeys(set(variables_in(call)) & set(self.frame[0]), 1.0) | {by: pinned}
+            )
+        return points
 
     def _alone(self, factor: Factor, block: Block) -> Design:
         alone = Block((factor,), {factor: block.codings[factor]})
@@ -189,12 +228,13 @@ class Predictor:
         """Return an atom's values and derivatives, with a column for each of its columns."""
         atom = self.atoms[key]
         if key not in self.opaque:
-            values = np.asarray(points.get(atom.label, np.zeros(len(points))), float)[:, None]
-            return values, np.full_like(values, atom.label == along)
-        values = atom_values(self.target, [key], points)[key]
+            name = self.name_of(atom)
+            values = np.asarray(points.get(name, np.zeros(len(points))), float)[:, None]
+            return values, np.full_like(values, name == along)
+        values = atom_values(self.target, [key], self._evaluable(points, atom.code))[key]
         if not np.isfinite(values).all():
             raise refusal(atom.code, "it is not defined at some of these values")
-        moves = along is not None and along in variables_in(atom.core)
+        moves = along is not None and along in variables_in(atom.core, self.closed)
         return values, self._differentiate(key, points, str(along)) if moves else 0 * values
 
     def _require_rowwise(self) -> None:
@@ -252,7 +292,9 @@ class Predictor:
             inward = np.select([abs(x - low) < 2 * step, abs(x - high) < 2 * step], [2, -2], 0)
             offsets = np.arange(-2, 3)[:, None] + inward
             stacked[variable] = (x + step * offsets).ravel()
-            f = atom_values(self.target, [key], stacked)[key].reshape(5, len(points), -1)
+            f = atom_values(self.target, [key], self._evaluable(stacked, self.atoms[key].code))[
+                key
+            ].reshape(5, len(points), -1)
             estimate = np.einsum("pi,ipc->pc", _FIVE_POINT[inward // 2 + 1], f) / step
             left, right = (3 * f[2] - 4 * f[1] + f[0]), (-3 * f[2] + 4 * f[3] - f[4])
             size = np.ptp(f, axis=0).max(axis=1, keepdims=True) + 1e-9 * abs(f[2])

@@ -13,6 +13,7 @@ from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
 from statsscale._reports import jackknife
+from statsscale._reports.levels import Levels
 from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.reading.estimability import is_estimable
 from statsscale._statsmodels.reading.fit import Fit
@@ -66,8 +67,13 @@ def report(
 ) -> Report:
     """`elsewhere` are the variables of other fits, which the options may name too."""
     shown = _ratio_parts(fit) if exponentiate else fit.layout.parts
-    recipe, learnt = units.learn(fit, elsewhere)
-    raw, standard = fit.conversion(fit.raw_recipe), fit.conversion(recipe)
+    raw, levels = fit.conversion(fit.raw_recipe), None
+    if units.method == "levels":
+        levels = Levels(fit, units, elsewhere)
+        standard, learnt = levels.conversion, levels.learnt
+    else:
+        recipe, learnt = units.learn(fit, elsewhere)
+        standard = fit.conversion(recipe)
     raw_fit, standard_fit = (unwrap(convert(fit, each)) for each in (raw, standard))
     (b, se), (beta, beta_se) = _estimates(fit, raw), _estimates(fit, standard)
 
@@ -77,7 +83,9 @@ def report(
             f"The jackknife cannot allow for error in the means and SDs here: {obstacle}. Pass "
             "moments='fixed', or bootstrap the whole fit."
         )
-    is_estimated = not obstacle and moments != "fixed" and any(each.seen for each in learnt)
+    is_estimated = (
+        not obstacle and moments != "fixed" and bool(levels or any(each.seen for each in learnt))
+    )
     df: Any = fit.estimates.df
     constant = standard.main.target.intercept_column
     is_zero = (
@@ -85,7 +93,7 @@ def report(
         and standard.shift != 0
         and abs(beta[constant]) < 1e-7 * beta_se[constant]
     )
-    if is_estimated:
+    if is_estimated and not levels:
         beta_se, df = jackknife.standard_errors(fit, standard, learnt, beta_se)
     if is_zero:  # a centred response on centred columns
         beta[constant], beta_se[constant] = 0, np.nan
@@ -94,6 +102,9 @@ def report(
         (standard_fit, standard, beta, beta_se),
     ):
         _finish(fit, results, conversion, values, errors)
+    if levels:
+        errors, df = levels.standard_errors() if is_estimated else (levels.scaled(beta_se), df)
+        beta, beta_se = levels.scaled(beta), np.where(np.isnan(beta_se), np.nan, errors)
 
     labels = fit.family.labels(raw_fit.model)
     rows = [
@@ -111,9 +122,13 @@ def report(
     if exponentiate:
         with np.errstate(over="ignore"):
             frame.loc[is_shown, _RATIOS] = np.exp(frame.loc[is_shown, _RATIOS])
+    if levels:
+        frame["level"] = [
+            levels.levels[r.standard] if r.segment and r.standard >= 0 else np.nan for r in rows
+        ]
     frame.attrs["moments"] = "estimated" if is_estimated else moments or "fixed"
     is_slope = is_shown & [bool(row.origin and row.origin.pieces) for row in rows]
-    return Report(fit, frame, rows, is_slope, learnt, recipe.by_column)
+    return Report(fit, frame, rows, is_slope, learnt, standard.recipe.by_column)
 
 
 def _ratio_parts(fit: Fit) -> list[str]:

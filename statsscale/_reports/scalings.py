@@ -23,7 +23,7 @@ from statsscale._units.inputs import atom_inputs, atom_values
 def scaled_terms(raw: Fit) -> dict[str, list[tuple[Factor, ...]]]:
     """For each scaled way, give each term's factors, with the constants `scale` would learn."""
     design, engine = raw.designs["main"], raw.designs["main"].engine
-    target = Target(design, Units(opening="variables"))
+    target = Target(design, Units(opening="variables", opens_orthogonal=False))
     inputs = [each for each in atom_inputs(raw.model, "main", target) if each.width == 1]
     if target.changed or not inputs:
         fault = (
@@ -39,7 +39,9 @@ def scaled_terms(raw: Fit) -> dict[str, list[tuple[Factor, ...]]]:
         for i in inputs
     }
     units = Units(
-        standard={i.key: _learnt(values[i.key], i.label) for i in inputs}, opening="variables"
+        standard={i.key: _learnt(values[i.key], i.label) for i in inputs},
+        opening="variables",
+        opens_orthogonal=False,
     )
 
     def is_input(factor: Factor) -> bool:

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from statsscale._conversion.estimates import table
-from statsscale._errors import StatsScaleError, require_known
+from statsscale._errors import StatsScaleError, require_known, spelt_as
 from statsscale._reports.labels import ratio_label
 from statsscale._reports.points import Points
 from statsscale._reports.predictor import Predictor, refusal
 from statsscale._reports.units_of import unit_of
 from statsscale._statsmodels.reading.fit import Fit
+from statsscale._syntax.expression import parse, variables_in
 from statsscale._typing import Array, Results
 
 STATISTICS = ["slope", "se", "pvalue", "ci_lower", "ci_upper"]
@@ -88,12 +89,13 @@ class Slope:
         per: float = 1,
         exponentiate: bool = False,
     ) -> None:
-        self.fit, self.variable, self.level = Fit(results), str(variable), level
-        self.predictor = predictor_for(self.fit, self.variable, whole=False)
+        self.fit, self.level = Fit(results), level
+        self.variable = variable_of(self.fit, variable)
+        self.predictor = Predictor(self.fit, self.variable)
         self.points = Points(self.predictor)
         self.is_factor = self.variable in self.points.levels
         for factor in () if self.is_factor else self.predictor.factors:
-            if self.variable in factor.variables and factor.levels is not None:
+            if self.variable in self.predictor.variables_of(factor) and factor.levels is not None:
                 raise refusal(factor.name, f"{self.variable} is categorical there")
         self.unit = 1.0
         if not raw:
@@ -132,7 +134,7 @@ class Slope:
     def default_points(self, at: Any) -> pd.DataFrame:
         start, values = None, {}
         if isinstance(at, pd.DataFrame):
-            start = at.rename(columns=str)
+            start = at.rename(columns=lambda name: spelt_as(name, self.points.known))
             start = start[[name for name in start if name in self.points.known] or list(start)]
             require_known(start.columns, self.points.known, "at")
         else:
@@ -172,8 +174,9 @@ class Slope:
             return next(
                 (n for n in self.moderators if self.points.choices(n) is None), self.moderators[0]
             )
-        require_known([str(name)], self.moderators, "moderator")
-        return str(name)
+        name = spelt_as(name, self.moderators)
+        require_known([name], self.moderators, "moderator")
+        return name
 
     def own_rows(self, line: pd.DataFrame) -> Any:
         """Pick the fitted rows at the levels of one of `lines`, or at its reference level."""
@@ -190,15 +193,16 @@ class Slope:
         return points.grid(self.compared | usual | {n: v for n, v in at.items() if n != moderator})
 
 
-def predictor_for(fit: Fit, variable: str, whole: bool) -> Predictor:
-    """Check that a question about `variable` has an answer; `whole` takes in all the terms."""
+def variable_of(fit: Fit, variable: object) -> str:
+    """Check that a question about `variable` has an answer, and return its name in the fit."""
     fit.estimates.covariance("for an interval")
-    if variable in fit.family.wording.smoothed(fit.model):
+    if str(variable) in fit.family.wording.smoothed(fit.model):
         raise refusal(f"the smooth term in {variable}", "it is no part of the formula")
-    require_known(
-        [variable], (n for f in fit.designs["main"].factors for n in f.variables), "variable"
-    )
-    return Predictor(fit, None if whole else variable)
+    design = fit.designs["main"]
+    trees = (parse(factor.code).tree for factor in design.factors)
+    known = [name for tree in trees for name in variables_in(tree, design.engine.group_calls)]
+    require_known([name := spelt_as(variable, known)], known, "variable")
+    return name
 
 
 def by_outcome(fit: Fit, tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -17,9 +17,15 @@ def unit_of(fit: Fit, variable: str) -> float:
         raw = conversion.main.steps[0].target.design
         standard = (conversion.recipe.standard or {})["main"]
         uses = {}
-        for term in (t for t in raw.terms if any(variable in f.variables for f in t.factors)):
+        for term in (
+            t
+            for t in raw.terms
+            if any(variable in variables_in(parse(f.code).tree, [variable]) for f in t.factors)
+        ):
             for name in (name for block in term.blocks for name in block.names("")):
-                is_own = [variable_name(parse(f.code).tree) for f in term.factors] == [variable]
+                is_own = [variable_name(parse(f.code).tree, [variable]) for f in term.factors] == [
+                    variable
+                ]
                 scale = standard.get(variable_key(name), Constants.of()).at(0)[1]
                 uses[name] = {scale if is_own or scale == 1 else None}
     else:
@@ -27,7 +33,7 @@ def unit_of(fit: Fit, variable: str) -> float:
         uses = {
             f.name: set(_units(parse(f.code).tree, f, variable))
             for f in factors
-            if variable in f.variables
+            if variable in variables_in(parse(f.code).tree, [variable])
         }
     [unit, *others] = set().union(*uses.values())
     if unit is None or others:
@@ -40,13 +46,13 @@ def unit_of(fit: Fit, variable: str) -> float:
 
 def _units(node: ast.AST, factor: Factor, variable: str) -> Iterator[float | None]:
     """Yield the scale around each use of `variable`; None if it is that of a larger expression."""
-    if isinstance(node, ast.expr) and variable_name(node) == variable:
+    if isinstance(node, ast.expr) and variable_name(node, [variable]) == variable:
         yield 1.0
     elif isinstance(node, ast.Call) and key(node) in factor.constants:
         inner, scale = first_argument(node), factor.constants[key(node)].at(0)[1]
-        is_direct = variable_name(inner) is not None or key(inner) in factor.constants
+        is_direct = variable_name(inner, [variable]) is not None or key(inner) in factor.constants
         for unit in _units(inner, factor, variable):
             yield unit * scale if unit is not None and (is_direct or scale == 1) else None
-    elif variable in variables_in(node):
+    elif variable in variables_in(node, [variable]):
         for child in ast.iter_child_nodes(node):
             yield from _units(child, factor, variable)

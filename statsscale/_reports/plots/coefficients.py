@@ -139,7 +139,10 @@ def _row_label(report: Report, row: Row, common: str | None) -> str:
     outcome = f"{row.label[0]}: " if isinstance(row.label, tuple) else row.segment.prefix
     outcome = _PARTS.get(outcome, outcome)
     unit = None if common else _row_unit(report, row)
-    return outcome + column_label(row.origin) + (f" (per {unit})" if unit else "")
+    remarks = [f"per {unit}"] if unit else []
+    if "level" in report.table:
+        remarks.append(f"level {report.table['level'][row.label]:.0f}")
+    return outcome + column_label(row.origin) + f" ({', '.join(remarks)})" * bool(remarks)
 
 
 def _axis_label(found: Mapping[Any, Report], unit: str | None, exponentiate: bool) -> str:
@@ -147,5 +150,7 @@ def _axis_label(found: Mapping[Any, Report], unit: str | None, exponentiate: boo
     what = names.pop() if len(names) == 1 else "Ratio" if exponentiate else "Coefficient"
     if all(any(e.input.part == "response" for e in each.learnt) for each in found.values()):
         what = "Standardized coefficient"
+    if all("level" in each.table for each in found.values()):
+        return "Standardized coefficient, in the SDs of its own level"
     has_levels = any(row.origin and not row.origin.monomial for _, row in _slopes(found))
     return what + (f" per {unit}" + ", or between levels" * has_levels if unit else "")

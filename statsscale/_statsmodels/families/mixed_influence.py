@@ -39,7 +39,7 @@ def mixed_equations(results: Results) -> Equations:
     information = -(profile.hessian[p:, p:] + cross @ rates)
     if results.freepat is not None or not _is_interior(information, profile.gradient):
         return equations
-    scores = sums.scores(root, np.bincount(group, residuals**2), np.bincount(group))
+    scores = sums.scores(root, np.bincount(group, residuals**2), np.bincount(group))[0]
 
     def follow(changes: Array, rows: Array) -> Array:
         pull = cross @ changes - scores[:, group[rows]]

@@ -1,0 +1,169 @@
+"""``method="levels"``: each beta in the SDs of its own level (Hoffman 2015).
+
+The response's SDs between and within groups come from the model with only a random intercept. The
+intervals are a jackknife's over groups. Without a group, the inputs' moments are had exactly, and
+the variances of both models to first order.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statsscale._algebra.design import Constants
+from statsscale._algebra.units import Scaling
+from statsscale._conversion.parameter_map import Conversion
+from statsscale._errors import StatsScaleError
+from statsscale._likelihood.mixed import GroupSums, MixedLikelihood
+from statsscale._reports import jackknife
+from statsscale._search.climb import search
+from statsscale._statsmodels.families.mixed import Mixed
+from statsscale._statsmodels.families.mixed_fitting import in_runs
+from statsscale._statsmodels.families.mixed_influence import group_numbers
+from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.rows import converted_matrix
+from statsscale._typing import Array, Model
+from statsscale._units.standard_units import StandardUnits
+
+
+class _Jackknifed(NamedTuple):
+    """An estimate from all the groups, and without each of them."""
+
+    whole: float
+    without: Array
+
+
+class Levels:
+    """The conversion that standardizes a mixed model's inputs, and each column's level and SD.
+
+    Level 1 is that of the rows, and level 2 that of the groups.
+    """
+
+    def __init__(self, fit: Fit, units: StandardUnits, elsewhere: Any) -> None:
+        _require_two_levels(fit, units)
+        self.fit, self.group = fit, group_numbers(fit.model)
+        self.sizes = np.bincount(self.group)
+        self._moved: dict[Any, tuple[Any, Any]] = {}
+        recipe, learnt = replace(units, method="inputs", response=False).learn(fit, elsewhere)
+        self.learnt, standard = [each for each in learnt if each.input.part == "main"], {}
+        for each in self.learnt:
+            moments = [self._moments(column) for column in each.input.values().T]
+            centers, scales = zip(*moments, strict=True)
+            if not isinstance(each.options.scale, str):  # a binary input, or one only centred
+                scales = tuple(_Jackknifed(size, size) for size in each.constants.scale)
+            standard[each.input.key] = Constants.of(
+                *([e.whole for e in side] for side in (centers, scales))
+            )
+            for j, (center, scale) in enumerate(zip(centers, scales, strict=True)):
+                self._moved[each.input.key, j] = center.without, scale.without
+        self.conversion: Conversion = fit.conversion(replace(recipe, standard={"main": standard}))
+
+        design, matrix = (
+            self.conversion.main.target,
+            converted_matrix(fit.model, self.conversion, "main"),
+        )
+        self.levels = np.full(len(design.names), np.nan)
+        for block, at in design.columns.items():
+            if block.factors:
+                self.levels[at] = 1 if any(self._varies(matrix[:, j]) for j in at.ravel()) else 2
+        self.within, self.between = _response_sds(fit.model, self.group, self.conversion.factor)
+        if self.between is None and (self.levels == 2).any():
+            raise StatsScaleError(
+                f"{design.names[np.argmax(self.levels == 2)]} has no beta at the level of groups: "
+                "the response has no variance between them. Use the default method."
+            )
+
+    def _varies(self, values: Array) -> bool:
+        member = np.empty(len(self.sizes))
+        member[self.group] = values
+        return bool(abs(values - member[self.group]).max() > 1e-9 * np.ptp(values))
+
+    def _moments(self, x: Array) -> tuple[_Jackknifed, _Jackknifed]:
+        sizes, count, rows = self.sizes, len(self.sizes), len(x)
+        means = np.bincount(self.group, x) / sizes
+        if self._varies(x):
+            squares = np.bincount(self.group, (x - means[self.group]) ** 2)
+            center = x.mean()
+            without = center - sizes * (means - center) / (rows - sizes)
+            variances = squares.sum() / (rows - 1), (squares.sum() - squares) / (rows - sizes - 1)
+        else:
+            center = means.mean()
+            gaps = means - center
+            without = center - gaps / (count - 1)
+            rest = gaps @ gaps - gaps**2 * count / (count - 1)
+            variances = gaps @ gaps / (count - 1), rest.clip(0) / (count - 2)
+        return _Jackknifed(center, without), _Jackknifed(*map(np.sqrt, variances))
+
+    def _divisors(self, which: int) -> Array:
+        """Return each column's SD of the response: the whole one, or those without each group."""
+        sds = {1: self.within, 2: self.between}
+        blank = np.nan * self.within[which]
+        return np.array(
+            [each[which] if (each := sds.get(level)) else blank for level in self.levels]
+        )
+
+    def scaled(self, values: Array) -> Array:
+        """Divide converted coefficients or their errors. Only slopes have a beta."""
+        slopes = values[: len(self.levels)] / self._divisors(0)
+        return np.append(slopes, np.full(len(values) - len(slopes), np.nan))
+
+    def standard_errors(self) -> tuple[Array, float]:
+        fit, count, size = self.fit, len(self.sizes), len(self.levels)
+        equations = fit.family.influence.equations(fit.source)
+        moved = np.tile(fit.estimates.values[:, None], count)
+        moved[: len(equations.inverse)] += jackknife.cluster_changes(equations, self.group)
+
+        def substitute(scaling: Scaling) -> tuple[Any, Any]:
+            return self._moved.get(scaling.atom, (scaling.center, scaling.scale))
+
+        betas = self.conversion.apply(moved, 1, substitute)[:size] / self._divisors(1)
+        variance = np.zeros(self.conversion.target_layout.size)
+        variance[:size] = betas.var(axis=1) * (count - 1) * self._divisors(0) ** 2
+        no_rows = np.zeros(0, bool)
+        variance = jackknife.with_model_variance(
+            fit, self.conversion, equations, variance, no_rows, self.group
+        )
+        return self.scaled(np.sqrt(variance)), count - 1
+
+
+def _require_two_levels(fit: Fit, units: StandardUnits) -> None:
+    model = fit.model
+    if not isinstance(fit.family, Mixed):
+        fault = f"a {type(model).__name__} has no variances by level. Fit a mixedlm"
+    elif model.k_vc:
+        fault = "variance components make more levels than two. Leave out vc_formula"
+    elif model.exog is not None and not 2 < model.n_groups < len(model.endog):
+        fault = "it needs three groups or more, and more rows than groups. Add data"
+    elif not (units.center is units.scale is True and units.ddof == 1 and units.response is None):
+        fault = "it chooses the centres and SDs itself. Leave out center, scale, ddof and response"
+    else:
+        return
+    raise StatsScaleError(f"Cannot use method='levels': {fault}, or use the default method.")
+
+
+def _response_sds(
+    model: Model, group: Array, factor: float
+) -> tuple[_Jackknifed, _Jackknifed | None]:
+    """Fit a random intercept by REML; return the SD within groups, and any between them."""
+    order, starts = in_runs(np.asarray(model.groups), model.n_groups)
+    y, ones, one = model.endog, np.ones((len(group), 1)), np.ones(1)
+    sums = GroupSums(y[order], ones, ones, starts, reml=True)
+    likelihood = MixedLikelihood(sums.profile, one, one > 0, one, (len(y), len(starts), 1))
+    with np.errstate(all="ignore"):
+        point = search(
+            likelihood, likelihood.at(likelihood.starts[0]), 100, lambda _: None
+        ).height.point
+    profile, root = likelihood.profile(point), np.sqrt(likelihood.variances(point)[0])
+    squares = np.bincount(group, (y - profile.effects) ** 2)
+    [score], of_scale, [rate] = sums.scores(root, squares, np.bincount(group))
+
+    is_singular = bool(likelihood.boundaries(point))
+    ratio_change = 0 if is_singular else score / profile.hessian[1, 1]
+    log_change = -2 * of_scale / sums.count - rate * ratio_change
+    sd = factor * np.sqrt(profile.scale)
+    within = _Jackknifed(sd, sd * np.exp(log_change / 2))
+    if is_singular:
+        return within, None
+    # On the log scale, so that no variance is left below 0.
+    ratios = root.item() * np.exp(ratio_change / root.item() ** 2 / 2)
+    return within, _Jackknifed(sd * root.item(), within.without * ratios)
