@@ -13,6 +13,7 @@ PARTS = {
     "mixed": "fitting",
     "report": "fitting",
     "convergence": "convergence",
+    "arima": "arima",
     "coverage": "intervals",
     "levels": "intervals",
     "awkward": "intervals",

@@ -55,6 +55,8 @@ class Likelihood(ABC):
         Whether a maximum on a boundary counts as converged.
     resolution
         The information per row below which it is rounding error.
+    little_gain
+        A gain that is small enough to stop at, once the steps no longer shrink fast.
     """
 
     rows: float
@@ -63,9 +65,14 @@ class Likelihood(ABC):
     is_discrete = is_llf = True
     boundary_converges = False
     resolution = 1e-10
+    little_gain = 1e-9
 
     @abstractmethod
     def at(self, point: Array) -> Height: ...
+
+    def may_exceed(self, point: Array, value: float) -> bool:
+        """Rule out a step cheaply, where the derivatives cost much more than the value."""
+        return True
 
     def params(self, point: Array) -> Array:
         """Return statsmodels' parameters at `point`."""

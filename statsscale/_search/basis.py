@@ -65,7 +65,7 @@ def _orthogonalising(matrix: Array, means: Array, columns: Array, names: Sequenc
         centred = matrix[:, columns] - means[columns]
         peaks = abs(centred).max(axis=0)
         for j in columns[peaks <= 30 * rounding * abs(means[columns])]:
-            _refuse([names[j]], means.any())
+            refuse_collinear([names[j]], means.any())
         triangle = np.linalg.qr(centred / peaks, mode="r") / np.sqrt(len(matrix))
         triangle = np.pad(triangle, [(0, len(columns) - len(triangle)), (0, 0)])
         lengths = np.linalg.norm(triangle, axis=0)
@@ -75,13 +75,13 @@ def _orthogonalising(matrix: Array, means: Array, columns: Array, names: Sequenc
     _, singular, directions = np.linalg.svd(triangle)
     noise = rounding * (abs(directions) @ np.hypot(1, means[columns] / sizes))
     for direction in directions[singular < (30 if rounding < 1e-10 else 2) * noise]:
-        _refuse(
+        refuse_collinear(
             [names[j] for j in columns[abs(direction) > 1e-3 * abs(direction).max()]], means.any()
         )
     return np.linalg.inv(triangle) / sizes[:, None]
 
 
-def _refuse(names: Sequence[Any], is_centred: Any) -> NoReturn:
+def refuse_collinear(names: Sequence[Any], is_centred: Any) -> NoReturn:
     listed = ", ".join(map(str, names))
     fault = (
         f"the columns {listed} are collinear"

@@ -10,9 +10,9 @@ from statsscale._typing import Array
 
 # Limits on a step's predicted gain, which is its squared length in standard errors.
 _NOTHING = 1e-12
-_LITTLE = 1e-9  # enough where the steps have stopped shrinking fast, as they do towards infinity
 _ROUNDING = 1e-6  # a smaller gain may be lost in adding up the likelihood
 
+LIMIT = 300  # of iterations
 _FIRST_REACH = 2.0
 _HALVINGS = 40
 _ROUNDS = 3  # of further starts, each from the best point so far
@@ -32,13 +32,15 @@ class Climb(NamedTuple):
     flat: Array
 
 
-def height_at(likelihood: Likelihood, point: Array) -> Height | None:
-    """Evaluate the likelihood, or return None where it is not finite."""
+def height_at(likelihood: Likelihood, point: Array, floor: float = -np.inf) -> Height | None:
+    """Evaluate the likelihood, or return None where it is not finite and above `floor`."""
     try:
+        if not likelihood.may_exceed(point, floor):
+            return None
         height = likelihood.at(point)
     except np.linalg.LinAlgError:
         return None
-    return height if height.is_finite else None
+    return height if height.is_finite and height.value > floor else None
 
 
 def search(
@@ -77,7 +79,7 @@ def _climb(
         largest, slopes = abs(curvatures).max(initial=1e-300), here.gradient @ axes
         distances = slopes / np.maximum(abs(curvatures), 1e-14 * largest)
         gain = slopes @ distances
-        is_level = gain < _NOTHING or last_gain / 10 < gain < _LITTLE
+        is_level = gain < _NOTHING or last_gain / 10 < gain < likelihood.little_gain
         is_saddle = curvatures.min(initial=0) < -1e-6 * max(largest, likelihood.rows)
         if is_level and is_saddle:
             distances[0], gain = reach, np.inf
@@ -110,7 +112,7 @@ def _step_up(
 ) -> tuple[Height | None, int]:
     """Halve `step` until the likelihood is finite and higher; also count the halvings."""
     for halvings in range(_HALVINGS):
-        there = height_at(likelihood, here.point + step / 2**halvings)
-        if there is not None and there.value > here.value - slack:
+        there = height_at(likelihood, here.point + step / 2**halvings, here.value - slack)
+        if there is not None:
             return there, halvings
     return None, _HALVINGS

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from statsmodels.base.model import Model as BaseModel
-from statsmodels.tools.sm_exceptions import (
-    ConvergenceWarning,
-)
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from statsscale._errors import StatsScaleError
+from statsscale._search.arima.fit import TIME_SERIES, fit_arima
 from statsscale._search.problem import Problem
 from statsscale._search.solve import solve
 from statsscale._search.verdict import Verdict
@@ -23,22 +22,23 @@ from statsscale._typing import Model, Results
 def fit_scaled(model: Model, **keywords: Any) -> Results:
     """Fit a model in orthogonal columns, where it converges, and return it in its own units.
 
-    The columns span the same space as the model's, so it is always the same model. statsmodels
-    does the fitting.
+    The columns span the same space as the model's, so it is always the same model. A guarded
+    Newton search finds the maximum, and statsmodels builds the results there.
 
     Parameters
     ----------
     model : statsmodels model
-        An unfitted model of a supported family, from a formula or from arrays. It is not changed.
+        An unfitted model of a supported family, from a formula or from arrays, or an ``ARIMA`` or
+        ``SARIMAX`` model. It is not changed.
     **keywords
         For the model's ``fit``, with their usual meaning; `start_params` is in the model's units.
-        Unless given, the iteration limit is generous and nothing is printed.
+        Naming a `method` runs that optimiser in place of the search. Nothing is printed.
 
     Returns
     -------
     statsmodels results
-        As from ``model.fit``. Their ``converged`` is True only if a Newton step from the estimates
-        is negligible.
+        As from ``model.fit``. Their ``converged`` is True only at a maximum. A parameter that is
+        on a boundary, or that the data do not determine, has NaN for its standard error.
 
     Raises
     ------
@@ -48,7 +48,7 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
     Warns
     -----
     ConvergenceWarning
-        If the fit did not reach a maximum. It names the columns that are still moving.
+        If the maximum is on a boundary, or was not reached. It names the parameters and the cause.
 
     Examples
     --------
@@ -65,6 +65,12 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
             f"fit_scaled takes an unfitted statsmodels model, not a {type(model).__name__}. Leave "
             "out .fit(), or pass the results' model."
         )
+    if type(model) in TIME_SERIES:
+        with np.errstate(all="ignore"):
+            results, verdict = fit_arima(model, keywords)
+        _warn(model, verdict)
+        return results
+
     with np.errstate(all="ignore"):
         problem = Problem(model, keywords)
         try:
@@ -78,14 +84,18 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
             ) from None
     _keep_verdict(unwrap(fitted), verdict)
     vars(fitted.model).update(problem.set_aside)
+    _warn(model, verdict)
+    fit = Fit(fitted)
+    # Away from a maximum the covariance means little, and the warning has said so.
+    return convert(fit, fit.conversion(None), check_digits=not verdict.remarks)
+
+
+def _warn(model: Model, verdict: Verdict) -> None:
     if verdict.remarks:
         opening = f"This {type(model).__name__} fit " + (
             "is singular" if verdict.converged else "did not reach a maximum inside its range"
         )
-        warnings.warn(f"{opening}: {'; '.join(verdict.remarks)}.", ConvergenceWarning, stacklevel=2)
-    fit = Fit(fitted)
-    # Away from a maximum the covariance means little, and the warning has said so.
-    return convert(fit, fit.conversion(None), check_digits=not verdict.remarks)
+        warnings.warn(f"{opening}: {'; '.join(verdict.remarks)}.", ConvergenceWarning, stacklevel=3)
 
 
 def _keep_verdict(results: Results, verdict: Verdict) -> None:

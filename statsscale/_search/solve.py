@@ -7,16 +7,15 @@ from statsmodels.tools.sm_exceptions import PerfectSeparationError
 
 from statsscale._errors import StatsScaleError
 from statsscale._likelihood.likelihood import Height, Likelihood, floored
-from statsscale._search.climb import Climb, height_at, search
+from statsscale._search.climb import LIMIT, Climb, height_at, search
 from statsscale._search.problem import Problem
 from statsscale._search.verdict import Verdict, judge
 from statsscale._statsmodels.families.fitting import Found
 from statsscale._statsmodels.reading.snapshot import unwrap
 from statsscale._typing import Array, Results
 
-_LIMIT = 300
 # Options of statsmodels' optimisers. The search has its own, tighter, rule for stopping.
-_OF_AN_OPTIMISER = set(
+OF_AN_OPTIMISER = set(
     "start_params method maxiter callback disp retall skip_hessian warn_convergence tol gtol xtol "
     "ftol pgtol factr avextol atol rtol tol_criterion wls_method max_start_irls optim_hessian "
     "optim_kwds_prelim use_transparams ridge_factor maxfun norm epsilon eps m maxcor maxls "
@@ -33,13 +32,13 @@ def solve(problem: Problem) -> tuple[Results, Verdict]:
     start = _start(problem, likelihood, keywords.get("start_params"))
     if "method" in keywords:  # the search then only finds out how well that did
         named, reached = _by_named_method(problem, likelihood, start)
-        best = search(likelihood, reached, _LIMIT, lambda point: None)
+        best = search(likelihood, reached, LIMIT, lambda point: None)
     else:
         callback = keywords.get("callback")
         best = search(
             likelihood,
             start,
-            keywords.get("maxiter", _LIMIT),
+            keywords.get("maxiter", LIMIT),
             lambda point: callback and callback(likelihood.params(point)),
         )
         reached = best.height
@@ -47,7 +46,7 @@ def solve(problem: Problem) -> tuple[Results, Verdict]:
     if named is not None and not likelihood.is_llf and named.normalized_cov_params is not None:
         return named, verdict  # a GLM's covariance depends on its method
 
-    options = {name: value for name, value in keywords.items() if name not in _OF_AN_OPTIMISER}
+    options = {name: value for name, value in keywords.items() if name not in OF_AN_OPTIMISER}
     fitted = fitting.results(model, _found(likelihood, reached, best, verdict), options)
     _record(unwrap(fitted), likelihood, reached, best, named)
     return fitted, verdict
@@ -90,7 +89,7 @@ def _iterated(problem: Problem) -> tuple[Results, Verdict]:
     verdict, keywords = Verdict(True, []), problem.keywords
     if fitting.likelihood is not None:
         likelihood = fitting.likelihood(model, keywords)
-        best = search(likelihood, _start(problem, likelihood, None), _LIMIT, lambda point: None)
+        best = search(likelihood, _start(problem, likelihood, None), LIMIT, lambda point: None)
         verdict = judge(likelihood, best, best.height.value, problem.names_moved_by)
         point = best.height.point
         point = point - 0.7 * best.flat @ (point @ best.flat)  # well short of infinity

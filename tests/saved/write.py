@@ -85,6 +85,8 @@ def fits(data, engine):
     yield "without data", stripped
     if hasattr(statsscale, "fit_scaled"):
         yield "fit_scaled", statsscale.fit_scaled(plain.poisson("count ~ a * b + g", data))
+    if hasattr(statsscale, "within"):
+        yield "arima", statsscale.fit_scaled(sm.tsa.ARIMA(data.y, data.a, order=(1, 1, 0)))
 
 
 def write(path):
@@ -94,7 +96,10 @@ def write(path):
         if options:
             options.formula_engine = engine
         for name, results in fits(simulate(), engine):
-            saved[engine, name] = pickle.dumps(results), observe(results, name != "arrays")
+            saved[engine, name] = (
+                pickle.dumps(results),
+                observe(results, name not in ("arrays", "arima")),
+            )
     with gzip.open(path, "wb") as file:
         pickle.dump(saved, file, protocol=4)
 

@@ -5,7 +5,8 @@ _RECIPE = "Convert its coefficients with Rescaling.from_design, as docs/other_li
 _ADVICE = {
     "statsmodels.tsa": (
         "Time-series models take their regressors as arrays, so no design holds the constants. "
-        "For regression with autocorrelated errors, use statsscale.api.gls with sigma=ar1()."
+        "Pass an unfitted ARIMA or SARIMAX model in raw units to fit_scaled, or use "
+        "statsscale.api.gls with sigma=ar1()."
     ),
     "statsmodels.imputation": (
         "Each imputed data set has constants of its own, so unscale each fit and then pool them, "

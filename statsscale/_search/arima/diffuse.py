@@ -1,0 +1,44 @@
+"""A start for the Kalman filter that is diffuse in the response's own units."""
+
+from copy import deepcopy
+from typing import Any
+
+from statsmodels.tsa.arima import model as arima
+
+from statsscale._storage import restorer, stored
+from statsscale._typing import Model
+
+
+class ARIMA(arima.ARIMA):
+    """statsmodels' model, with two keywords of `SARIMAX` that `append` and `apply` then pass on."""
+
+    def __init__(
+        self, *args: Any, initial_variance: float = 1e6, tolerance: float = 1e-19, **keywords: Any
+    ) -> None:
+        super().__init__(*args, **keywords)
+        _set(self, initial_variance, tolerance)
+
+    def __reduce__(self) -> tuple:
+        return *stored("arima", {}), vars(self)
+
+
+restorer("arima")(lambda state: ARIMA.__new__(ARIMA))
+
+
+def in_units(original: Model, variance: float, level: float) -> Model:
+    """Copy a model for errors that start near `level`, with innovations of this `variance`."""
+    # Compiled filters from an earlier fit would no longer see the copy's matrices.
+    stale = "_representations _statespaces _kalman_filters _kalman_smoothers _simulators".split()
+    model = deepcopy(original, {id(getattr(original.ssm, name)): {} for name in stale})
+    if isinstance(model, arima.ARIMA):
+        model.__class__ = ARIMA
+    unit = 1.0 if model.concentrate_scale else variance
+    # The start pulls the first forecast towards 0 by level / initial_variance.
+    _set(model, 1e6 * unit * max(1, level / variance**0.5 / 10), 1e-19 * unit**2)
+    return model
+
+
+def _set(model: Model, initial_variance: float, tolerance: float) -> None:
+    model.initial_variance, model.tolerance = initial_variance, tolerance
+    model._init_keys = list(dict.fromkeys([*model._init_keys, "initial_variance", "tolerance"]))
+    model.initialize_default()

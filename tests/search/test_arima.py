@@ -1,0 +1,206 @@
+"""Regression with ARIMA errors. Reference values are from R's arima(method = "ML")."""
+
+import pickle
+from copy import deepcopy
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from helpers import assert_close, quietly, real
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+from statsmodels.tsa.api import ARIMA, SARIMAX
+
+from statsscale import StatsScaleError, coefficients, fit_scaled, standardized, unscale
+
+MACRO = sm.datasets.macrodata.load_pandas().data
+MACRO.index = pd.date_range("1959-01-01", periods=len(MACRO), freq="QS")
+HURON = real("datasets LakeHuron")
+AIRLINE = {"order": (0, 1, 1), "seasonal_order": (0, 1, 1, 12)}
+
+
+def table(source):
+    if source == "dollars":
+        return MACRO.eval("realinv = realinv * 1e9").eval("realgdp = realgdp * 1e9")
+    return MACRO if source == "macro" else real(f"datasets {source}")
+
+
+@pytest.mark.parametrize(
+    ("source", "y", "x", "order", "slope", "llf"),
+    [
+        ("LakeHuron", "value", ["time"], (2, 0, 0), -0.021568, -101.198),
+        ("Seatbelts", "drivers", ["kms", "PetrolPrice", "law"], (2, 0, 0), -0.00865, -1283.786),
+        ("longley", "Employed", ["GNP", "Year"], (1, 0, 0), 0.074955, -11.146),
+        ("macro", "realcons", ["realdpi", "pop"], (1, 1, 1), 0.110242, -957.969),
+        ("dollars", "realinv", ["realgdp", "tbilrate"], (1, 1, 0), 0.43018, -5170.402),
+    ],
+)
+@pytest.mark.parametrize("kind", [ARIMA, SARIMAX])
+def test_real_models_reach_the_maximum(kind, source, y, x, order, slope, llf):
+    data = table(source)
+    fit = fit_scaled(kind(data[y], data[x], order=order, trend="n" if order[1] else "c"))
+    assert fit.mle_retvals["converged"]
+    assert fit.params[x[0]] == pytest.approx(slope, rel=2e-4)
+    assert fit.llf == pytest.approx(llf, abs=1e-3)
+    assert "singular" not in str(fit.summary())
+
+
+@pytest.mark.parametrize(
+    ("source", "gaps", "options", "params", "llf"),
+    [
+        ("presidents", [], {"order": (1, 0, 0)}, [56.15048, 0.824165], -416.8923),
+        ("presidents", [], {"order": (0, 1, 1)}, [-0.193252], -415.1436),
+        ("AirPassengers", [], AIRLINE, [-0.401823, -0.556936], 244.6965),
+        ("AirPassengers", [2, 39], AIRLINE, [-0.422367, -0.546479], 241.1751),
+    ],
+)
+def test_missing_values_and_seasons(source, gaps, options, params, llf):
+    y = table(source).value
+    y = np.log(y).drop(gaps).reindex(y.index) if options is AIRLINE else y
+    fit = fit_scaled(ARIMA(y, **options))
+    assert_close(fit.params.to_numpy()[:-1], np.array(params), 1e-4)
+    assert fit.llf == pytest.approx(llf, abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", [ARIMA, SARIMAX])
+def test_errors_and_forecasts(kind):
+    model = kind(HURON.value, HURON[["time"]], order=(2, 0, 0), trend="c")
+    fit = fit_scaled(model, cov_type="approx")
+    assert_close(fit.bse.to_numpy()[1:4], np.array([0.0080999, 0.0976137, 0.1003824]), 2e-3)
+    ahead = fit.get_forecast(2, exog=[[1973], [1974]])
+    assert_close(ahead.predicted_mean.to_numpy(), np.array([579.3972579, 578.8052346]), 1e-7)
+    assert_close(ahead.se_mean.to_numpy(), np.array([0.6757354, 0.9579390]), 1e-5)
+
+
+OPTIONS = [
+    (ARIMA, {"order": (1, 0, 1), "trend": "ct"}),
+    (ARIMA, {"order": (1, 1, 0), "trend": "t"}),
+    (ARIMA, {"order": (1, 0, 0), "trend": "n", "concentrate_scale": True}),
+    (ARIMA, {"order": (1, 1, 0), "seasonal_order": (1, 0, 0, 4), "enforce_stationarity": False}),
+    (SARIMAX, {"order": (1, 0, 0), "seasonal_order": (1, 0, 0, 4), "trend": "ct"}),
+    (SARIMAX, {"order": (1, 0, 0), "trend": "c", "hamilton_representation": True}),
+    (SARIMAX, {"order": (1, 0, 0), "trend": [0, 1], "trend_offset": 7}),
+    (SARIMAX, {"order": (1, 1, 0), "trend": "c", "simple_differencing": True}),
+    (SARIMAX, {"order": ([1, 0, 1], 1, 0), "use_exact_diffuse": True}),
+    (SARIMAX, {"order": (1, 0, 0), "measurement_error": True}),
+    (SARIMAX, {"order": (0, 1, 1), "enforce_invertibility": False, "concentrate_scale": True}),
+]
+
+
+@pytest.fixture(scope="module")
+def series():
+    """A series in units that statsmodels can fit by itself."""
+    rng = np.random.default_rng(1)
+    x = pd.DataFrame(rng.normal(2, 1, (120, 2)), columns=["a", "b"])
+    errors = sm.tsa.arma_generate_sample([1, -0.7], [1], 120, distrvs=rng.standard_normal)
+    return 1 + x.a - x.b / 2 + errors + 0.8 * rng.normal(size=120), x
+
+
+@pytest.mark.parametrize(("kind", "options"), OPTIONS)
+def test_options_against_statsmodels_in_easy_units(series, kind, options):
+    model = kind(*series, **options)
+    fit = fit_scaled(model)
+    tight = {"method": "bfgs", "gtol": 1e-8, "maxiter": 500, "disp": 0}
+    plain = quietly(model.fit, **{"method_kwargs": tight} if kind is ARIMA else tight)
+    assert type(fit) is type(plain)
+    assert fit.llf == pytest.approx(plain.llf, abs=1e-4)
+    assert abs((fit.params - plain.params) / plain.bse).max() < 2e-3
+    at_ours = model.smooth(fit.params)
+    assert_close(fit.cov_params(), at_ours.cov_params(), 2e-3, floor=0.01)
+    assert_close(fit.cov_params_approx, at_ours.cov_params_approx, 5e-3, floor=0.01)
+    again = fit_scaled(model, start_params=fit.params)  # on a model that has now been fitted
+    assert again.llf == pytest.approx(fit.llf)
+    assert again.mle_retvals["iterations"] <= 2
+
+
+@pytest.mark.parametrize("kind", [ARIMA, SARIMAX])
+@pytest.mark.parametrize(("order", "trend"), [((1, 1, 1), "n"), ((2, 0, 0), "c")])
+@pytest.mark.parametrize(("times", "by"), [(1e9, 1), (1e-3, 1e9), (1, 1e-9)])
+def test_units_change_only_what_they_should(kind, order, trend, times, by):
+    def observed(times, by):
+        y, x = MACRO.realcons * times, MACRO[["realdpi", "unemp"]] * [by, 1]
+        fit = fit_scaled(kind(y[:190], x[:190], order=order, trend=trend))
+        fit = pickle.loads(pickle.dumps(fit))
+        units = np.array([times] * (trend == "c") + [times / by, times, 1, 1, times**2])
+        longer = fit.append(y[190:200], x[190:200])
+        return [
+            fit.params / units,
+            fit.bse / units,
+            np.sqrt(np.diag(fit.cov_params_robust)) / units,
+            longer.bse / units,
+            fit.resid[1:] / times,
+            longer.get_forecast(3, exog=x[200:]).conf_int() / times,
+            *(f.llf + f.nobs_effective * np.log(times) for f in (fit, longer, fit.apply(y, x))),
+        ]
+
+    assert_close(observed(times, by), observed(1, 1), 1e-5, floor=1e-2)
+
+
+def test_a_level_that_is_far_from_zero():
+    y = MACRO.realcons
+    near, far = (fit_scaled(ARIMA(y + shift, order=(1, 1, 0))) for shift in (0, 1e7))
+    assert far.llf == pytest.approx(near.llf, abs=1e-3)
+    assert_close(far.resid[1:], near.resid[1:], 1e-4, floor=1)
+    assert fit_scaled(far.model).llf == pytest.approx(far.llf)
+
+
+def test_the_model_is_not_changed():
+    model = ARIMA(MACRO.realcons, order=(1, 1, 0))
+    before = deepcopy(model).loglike([0.5, 900])
+    fit_scaled(model)
+    assert (type(model), model.loglike([0.5, 900])) == (ARIMA, before)
+
+
+def test_a_unit_root_is_a_boundary():
+    with pytest.warns(ConvergenceWarning, match=r"singular.*ma\.L1 has a unit root"):
+        fit = fit_scaled(ARIMA(real("datasets lh").value, order=(0, 2, 1)))
+    assert fit.converged
+    assert fit.params["ma.L1"] == pytest.approx(-1, abs=1e-3)
+    assert fit.bse.isna().tolist() == [True, False]
+
+
+def test_a_search_that_is_cut_short(series):
+    model = SARIMAX(*series, order=(1, 0, 1))
+    with pytest.warns(ConvergenceWarning, match="limit of 1 iterations"):
+        assert not fit_scaled(model, maxiter=1).converged
+    with pytest.warns(ConvergenceWarning, match="method that you named"):
+        assert not fit_scaled(model, method="nm", maxiter=5).mle_retvals["converged"]
+    assert fit_scaled(model, method="bfgs").converged
+
+
+def test_refusals(series):
+    y, x = series
+    known = SARIMAX(y)
+    known.initialize_known([0], [[1]])
+    months = 1990 + np.arange(len(y)) / 12
+    seen_once = y.where(y.index != 5), x.assign(pulse=1.0 * (x.index == 5))
+    for model, keywords, cause in [
+        (SARIMAX(y, x, time_varying_regression=True, mle_regression=False), {}, "time_varying"),
+        (SARIMAX(y, x, mle_regression=False), {}, "mle_regression"),
+        (SARIMAX(y, order=(1, 1, 0), initial_variance=2), {}, "initial_variance"),
+        (known, {}, "initialization"),
+        (ARIMA(y, order=(1, 0, 0)), {"method": "yule_walker"}, "yule_walker"),
+        (ARIMA(y, x), {"gls": True}, "gls"),
+        (ARIMA(y, x), {"start_params": [0]}, "start_params has 1"),
+        (ARIMA(y, x.assign(c=x.a - x.b)), {}, "a, b, c are collinear"),
+        (ARIMA(y, x.assign(c=x.a + 3), order=(0, 1, 0)), {}, r"c \(differenced\) are collinear"),
+        (ARIMA(y, x.assign(t=months), order=(0, 2, 0)), {}, r"t \(differenced\) is zero"),
+        (SARIMAX(y, x.assign(t=months), order=(0, 1, 0), trend="c"), {}, "are collinear"),
+        (ARIMA(*seen_once), {}, "pulse is constant"),
+        (ARIMA(y * 1e-6, order=(1, 0, 0)), {}, "Rescale the response"),
+        (ARIMA(y + 1e12, order=(1, 1, 0)), {}, "Subtract a constant"),
+        (ARIMA(2 * x.a, x), {}, "exactly"),
+        (ARIMA(y[:3], order=(2, 0, 0)), {}, "too few rows"),
+        (sm.tsa.UnobservedComponents(y, "llevel"), {}, "UnobservedComponents models are not"),
+        (sm.tsa.VARMAX(x), {}, "VARMAX models are not"),
+    ]:
+        with pytest.raises(StatsScaleError, match=cause):
+            fit_scaled(model, **keywords)
+    with known.fix_params({"ar.L1": 0.5}), pytest.raises(StatsScaleError, match="fixed"):
+        fit_scaled(known)
+
+
+@pytest.mark.parametrize("function", [unscale, standardized, coefficients])
+def test_conversions_point_to_fit_scaled(series, function):
+    with pytest.raises(StatsScaleError, match="raw units to fit_scaled"):
+        function(fit_scaled(ARIMA(*series)))
