@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+from joblib import Parallel, delayed
 from scipy.special import expit
 from statsmodels.discrete import truncated_model as truncated
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -164,25 +165,30 @@ def span(shares: np.ndarray) -> str:
     return " to ".join(dict.fromkeys(f"{each:.1f}" for each in (shares.min(), shares.max())))
 
 
-def print_coverage() -> None:
+def family_row(name: str) -> str:
     warnings.simplefilter("ignore")
+    fit, respond, size, noise = FAMILIES[name]
+    cells = []
+    for rows, strength, moments in [
+        *((rows, size, None) for rows in (20, 50, 100, 400)),
+        (100, 0, None),
+        (400, size, "fixed"),
+    ]:
+        spread = 1 if noise is None else np.sqrt(strength**2 * EFFECTS @ EFFECTS + noise)
+
+        def sample(rng, rows=rows, strength=strength):
+            return fit(draw(rng, rows, respond, strength))
+
+        truth = strength * EFFECTS / spread
+        cells.append(span(coverage(sample, ["a", "b", "a:b"], truth, moments=moments)))
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def print_coverage() -> None:
     print("| family | 20 rows | 50 | 100 | 400 | 100, no effect | 400, fixed moments |")
     print("| --- |" + " ---: |" * 6)
-    for name, (fit, respond, size, noise) in FAMILIES.items():
-        cells = []
-        for rows, strength, moments in [
-            *((rows, size, None) for rows in (20, 50, 100, 400)),
-            (100, 0, None),
-            (400, size, "fixed"),
-        ]:
-            spread = 1 if noise is None else np.sqrt(strength**2 * EFFECTS @ EFFECTS + noise)
-
-            def sample(rng, fit=fit, rows=rows, respond=respond, strength=strength):
-                return fit(draw(rng, rows, respond, strength))
-
-            truth = strength * EFFECTS / spread
-            cells.append(span(coverage(sample, ["a", "b", "a:b"], truth, moments=moments)))
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    for row in Parallel(n_jobs=-1, return_as="generator")(map(delayed(family_row), FAMILIES)):
+        print(row, flush=True)
 
 
 def small_level(size: int):
