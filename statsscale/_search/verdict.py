@@ -50,7 +50,10 @@ def judge(
             "the method that you named stopped short; raise maxiter, or leave method out"
         )
     elif best.ending == "stuck" and not remarks:
-        remarks.append("it stopped at the edge of the parameters under which the data can occur")
+        remarks.append(
+            "it stopped at the edge of the parameters whose likelihood can be computed; check for "
+            "separation, or for data near the end of the family's range"
+        )
     is_top = best.ending == "top" and shortfall <= _SHORT and not others.size
     undetermined = scipy.linalg.orth(np.hstack([held, others])) if held.size + others.size else None
     return Verdict(

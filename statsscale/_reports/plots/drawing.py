@@ -30,7 +30,7 @@ def text(label: object, width: int = 55) -> str:
     lines = []
     for paragraph in _plain(label).split("\n"):
         lines.append("")
-        for piece in re.split(r"(?<=[ _:])(?<!% )", paragraph):
+        for piece in re.split(r"(?<=[ _:])(?<!% )(?<!\(level )", paragraph):
             if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
                 lines.append("")
             lines[-1] += piece
@@ -174,6 +174,9 @@ def draw_correlations(correlations: pd.DataFrame, condition_numbers: pd.Series) 
 def _legend(lines: pd.DataFrame) -> tuple[str | None, list[str]]:
     """Label the lines by what differs between them. Long names go once, in the title."""
     varied = lines.loc[:, lines.nunique() > 1]
+    for name, column in varied.select_dtypes(float).items():  # so that nearly 0 reads as 0
+        is_tiny = abs(column) < 1e-3 * np.diff(np.unique(column)).min()
+        varied = varied.mask(np.outer(is_tiny, varied.columns == name), 0.0)
     rows = [list(map(_plain, row)) for row in varied.itertuples(index=False)] if varied.size else []
     labels = [", ".join(map("{} = {}".format, varied, row)) for row in rows]
     if max(map(len, labels), default=0) <= 28:
