@@ -18,6 +18,7 @@ from statsscale._typing import Array, Model, Results
 TIME_SERIES = (ARIMA, SARIMAX, diffuse.ARIMA)
 _KEYWORDS = OF_AN_OPTIMISER | {"cov_type", "cov_kwds", "full_output", "optim_score"}
 _DEFAULTS = dict.fromkeys(["includes_fixed", "return_params", "low_memory", "gls"], False)
+_DEFAULTS["transformed"] = True
 _OPTIONS = set(
     "order seasonal_order trend trend_offset measurement_error simple_differencing "
     "enforce_stationarity enforce_invertibility hamilton_representation concentrate_scale "
