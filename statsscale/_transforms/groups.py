@@ -18,7 +18,7 @@ class Groups(NamedTuple):
     labels: pd.Index
 
 
-def read_groups(by: Any, x: Any, term: str) -> Groups:
+def read_groups(by: Any, x: Any, term: str, needs_labels: bool = True) -> Groups:
     """`by` is one column, a list of columns or a frame, with a value for each row of `x`."""
     if isinstance(by, pd.DataFrame):
         by = [column for _, column in by.items()]
@@ -32,6 +32,8 @@ def read_groups(by: Any, x: Any, term: str) -> Groups:
                 "index. Pass a column or a list of columns; in a formula, write their names bare."
             )
     each = [_numbered(column) for column in columns]
+    if needs_labels:  # with many text labels, this takes as long as centring does
+        each = [Groups(codes, _plain(labels)) for codes, labels in each]
     if len(each) == 1:
         return each[0]
 
@@ -47,7 +49,7 @@ def read_groups(by: Any, x: Any, term: str) -> Groups:
 def _numbered(column: Any) -> Groups:
     values = column.array if isinstance(column, pd.Series) else pd.Series(column).array
     if isinstance(values, pd.Categorical):
-        return Groups(values.codes.astype(np.intp), _plain(values.categories))
+        return Groups(values.codes.astype(np.intp), values.categories)
     if (
         isinstance(values, pd.arrays.NumpyExtensionArray)
         and values.dtype.kind == "i"
@@ -59,11 +61,13 @@ def _numbered(column: Any) -> Groups:
         if high - low < 4 * len(numbers):  # so they can serve as codes, with no hashing
             return Groups(numbers - low if low else numbers, pd.RangeIndex(low, high + 1))
     codes, labels = pd.factorize(values)
-    return Groups(codes, _plain(pd.Index(labels, tupleize_cols=False)))
+    return Groups(codes, pd.Index(labels, tupleize_cols=False))
 
 
 def _plain(labels: pd.Index) -> pd.Index:
     """Use NumPy's types, so that new rows match whichever way they hold the same labels."""
+    if isinstance(labels, pd.RangeIndex):
+        return labels
     return pd.Index(
         labels.to_numpy(), object if labels.dtype.kind in "OU" else None, tupleize_cols=False
     )

@@ -153,7 +153,8 @@ def within(x: Any, by: Any, scale: bool = False, unseen: Literal["raise", "own"]
     """
     if Within().options(scale, unseen) == (False, unseen):
         values = read_one_column(x, "within()", check=False)
-        if (centred := less_group_means(values, read_groups(by, x, "within()"))) is not None:
+        groups = read_groups(by, x, "within()", needs_labels=False)
+        if (centred := less_group_means(values, groups)) is not None:
             return like(x, centred[:, None])
     return Within.alone(x, by, scale, unseen)
 
