@@ -50,7 +50,7 @@ def test_links():
 
 
 def test_the_reference_has_every_public_name():
-    listed = re.findall(r"^::: statsscale\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
+    listed = re.findall(r":: statsscale\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"))
     assert sorted(listed) == sorted([*statsscale.__all__, "api"])
 
 
