@@ -1,1 +1,1 @@
-"""Log-likelihoods with their derivatives, for `fit_scaled` to climb. They know no library."""
+"""Log-likelihoods with their derivatives, for `fit_scaled` to climb."""

@@ -1,1 +1,1 @@
-"""All that relies on the internals of statsmodels."""
+"""Reading and remaking statsmodels' regression models and results."""
