@@ -47,14 +47,12 @@ def read_groups(by: Any, x: Any, term: str, needs_labels: bool = True) -> Groups
 
 
 def _numbered(column: Any) -> Groups:
-    values = column.array if isinstance(column, pd.Series) else pd.Series(column).array
+    values: Any = column.array if isinstance(column, pd.Series) else pd.Series(column).array
     if isinstance(values, pd.Categorical):
         return Groups(values.codes.astype(np.intp), values.categories)
-    if (
-        isinstance(values, pd.arrays.NumpyExtensionArray)
-        and values.dtype.kind == "i"
-        and len(values)
-    ):
+    if isinstance(values, pd.arrays.NumpyExtensionArray):
+        values = np.asarray(values)  # pandas 2.1 warns if it has to factorize the wrapper
+    if isinstance(values, np.ndarray) and values.dtype.kind == "i" and len(values):
         numbers = np.asarray(values, np.intp)
         low, high = int(numbers.min()), int(numbers.max())
         low = 0 if 0 <= low < len(numbers) else low
