@@ -1,9 +1,10 @@
 """The likelihood of a regression with ARIMA errors, from statsmodels' Kalman filter."""
 
-import warnings
 from collections.abc import Iterable
+from copy import copy
 
 import numpy as np
+from statsmodels.tsa.statespace.tools import diff
 
 from statsscale._likelihood.likelihood import Boundary, Height, Likelihood
 from statsscale._typing import Array, Model
@@ -60,10 +61,9 @@ class ARIMALikelihood(Likelihood):
         self.is_used[: model.loglikelihood_burn] = False
         self.rows = int(self.is_used.sum())
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of starts that it has replaced with zeros
-            usual = self.point(model.start_params)
-        usual[: self._means], usual[self.places["noise"]] = origin[: self._means], 0.5
+        usual, guess = origin.copy(), self.point(self._usual_lags())
+        for at in (self.places[kind] for kind in _POLYNOMIALS):
+            usual[at] = guess[at] if np.isfinite(guess[at]).all() else 0  # NaN if out of range
         self.starts = [usual, origin]
         self._untried = iter([origin] * (not np.allclose(usual, origin)))
 
@@ -120,6 +120,23 @@ class ARIMALikelihood(Likelihood):
             if abs(point[j]) < 1e-3:
                 found.append(Boundary([j], "{} is 0; leave out measurement_error"))
         return found
+
+    def _usual_lags(self) -> Array:
+        """Return parameters with statsmodels' start for the lags, or 0 where rows are too few.
+
+        statsmodels would warn of too few rows, or of a start out of range, so it sees neither.
+        """
+        twin, params = copy(self.model), np.eye(self.model.k_params)[-1]
+        twin.enforce_stationarity = twin.enforce_invertibility = False
+        changes = diff(twin.endog, twin._k_diff, twin._k_seasonal_diff, twin.seasonal_periods)
+        rows, at = np.isfinite(changes).sum(), []
+        for ar, ma in (("ar", "ma"), ("seasonal_ar", "seasonal_ma")):
+            if rows > max(getattr(twin, f"k_{ar}"), 3 * getattr(twin, f"k_{ma}")):
+                at += [*self.places[ar], *self.places[ma]]
+            else:
+                vars(twin).update({f"k_{ar}": 0, f"k_{ma}": 0})
+        params[at] = twin.start_params[self._means :][: len(at)]
+        return params
 
     def _at_unit_variance(self, point: Array) -> Array:
         """Turn a point into parameters, by way of partial autocorrelations.

@@ -1,6 +1,7 @@
 """Regression with ARIMA errors. Reference values are from R's arima(method = "ML")."""
 
 import pickle
+import warnings
 from copy import deepcopy
 
 import numpy as np
@@ -204,3 +205,17 @@ def test_refusals(series):
 def test_conversions_point_to_fit_scaled(series, function):
     with pytest.raises(StatsScaleError, match="raw units to fit_scaled"):
         function(fit_scaled(ARIMA(*series)))
+
+
+@pytest.mark.parametrize("rows", [30, None])
+def test_the_warning_filters_are_left_alone(rows, monkeypatch):
+    """statsmodels' own start warns here: of too few rows, or of an explosive AR polynomial."""
+    y = np.log(table("AirPassengers").value.to_numpy()[:rows]).cumsum()  # pandas sets filters
+    model = SARIMAX(y, order=(1, 0, 0), seasonal_order=(0, 0, 1, 12))
+    with pytest.warns(UserWarning, match="starting"):
+        _ = model.start_params
+    with warnings.catch_warnings(record=True) as caught, monkeypatch.context() as patch:
+        warnings.simplefilter("always")
+        patch.setattr(warnings, "simplefilter", lambda *_, **__: pytest.fail("a filter was set"))
+        fit_scaled(model)
+    assert {each.category for each in caught} <= {ConvergenceWarning}

@@ -1,6 +1,5 @@
 """A time-series model in unit-sized columns, and the way back to its own."""
 
-import warnings
 from typing import Any, NoReturn
 
 import numpy as np
@@ -120,18 +119,16 @@ class ARIMAProblem:
     def _model(self, concentrate_scale: bool) -> Model:
         raw, (y, z, trend) = self.raw, self._data
         (p, _, q), (seasonal_p, _, seasonal_q, period) = raw.order, raw.seasonal_order
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the raw model has given any warning
-            model = SARIMAX(
-                y,
-                z if z.size else None,
-                order=(p, raw._k_diff, q),
-                seasonal_order=(seasonal_p, raw._k_seasonal_diff, seasonal_q, period),
-                trend=list(raw.polynomial_trend) if raw._k_trend else None,
-                concentrate_scale=concentrate_scale,
-                validate_specification=False,
-                **{name: getattr(raw, name) for name in _KEPT.split()},
-            )
+        model = SARIMAX(
+            y,
+            z if z.size else None,
+            order=(p, raw._k_diff, q),
+            seasonal_order=(seasonal_p, raw._k_seasonal_diff, seasonal_q, period),
+            trend=list(raw.polynomial_trend) if raw._k_trend else None,
+            concentrate_scale=concentrate_scale,
+            validate_specification=False,
+            **{name: getattr(raw, name) for name in _KEPT.split()},
+        )
         model._trend_data = trend
         model.loglikelihood_burn = max(model.loglikelihood_burn, raw.loglikelihood_burn)
         return model
