@@ -8,7 +8,7 @@ from statsmodels.base.model import Model as BaseModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from statsscale._errors import StatsScaleError
-from statsscale._search.arima.fit import TIME_SERIES, fit_arima
+from statsscale._search.arima import is_arima
 from statsscale._search.problem import Problem
 from statsscale._search.solve import solve
 from statsscale._search.verdict import Verdict
@@ -65,7 +65,9 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
             f"fit_scaled takes an unfitted statsmodels model, not a {type(model).__name__}. Leave "
             "out .fit(), or pass the results' model."
         )
-    if type(model) in TIME_SERIES:
+    if is_arima(model):
+        from statsscale._search.arima.fit import fit_arima
+
         with np.errstate(all="ignore"):
             results, verdict = fit_arima(model, keywords)
         _warn(model, verdict)

@@ -1,6 +1,8 @@
 """Regression with ARIMA errors. Reference values are from R's arima(method = "ML")."""
 
 import pickle
+import subprocess
+import sys
 import warnings
 from copy import deepcopy
 
@@ -219,3 +221,14 @@ def test_the_warning_filters_are_left_alone(rows, monkeypatch):
         patch.setattr(warnings, "simplefilter", lambda *_, **__: pytest.fail("a filter was set"))
         fit_scaled(model)
     assert {each.category for each in caught} <= {ConvergenceWarning}
+
+
+def test_loading_in_a_new_process(series, tmp_path):
+    fit = fit_scaled(ARIMA(*series, order=(1, 1, 0)))
+    fit.save(tmp_path / "fit")
+    script = (
+        "import pickle, sys, statsscale; assert 'statsmodels.tsa.arima.model' not in sys.modules; "
+        "print(pickle.load(open('fit', 'rb')).cov_params_oim.iloc[0, 0])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    assert float(printed) == pytest.approx(fit.cov_params_oim.iloc[0, 0])

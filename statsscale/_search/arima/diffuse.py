@@ -5,7 +5,7 @@ from typing import Any
 
 from statsmodels.tsa.arima import model as arima
 
-from statsscale._storage import restorer, stored
+from statsscale._storage import stored
 from statsscale._typing import Model
 
 
@@ -20,9 +20,6 @@ class ARIMA(arima.ARIMA):
 
     def __reduce__(self) -> tuple:
         return *stored("arima", {}), vars(self)
-
-
-restorer("arima")(lambda state: ARIMA.__new__(ARIMA))
 
 
 def in_units(original: Model, variance: float, level: float) -> Model:

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 from statsmodels.tsa.arima.model import ARIMA
-from statsmodels.tsa.statespace.sarimax import SARIMAX
 
-from statsscale._search.arima import diffuse
 from statsscale._search.arima.problem import ARIMAProblem, refuse
 from statsscale._search.arima.results import raw_results
 from statsscale._search.climb import LIMIT, height_at, search
@@ -15,7 +13,6 @@ from statsscale._search.verdict import Verdict, judge
 from statsscale._statsmodels.families.fitting import Keywords
 from statsscale._typing import Array, Model, Results
 
-TIME_SERIES = (ARIMA, SARIMAX, diffuse.ARIMA)
 _KEYWORDS = OF_AN_OPTIMISER | {"cov_type", "cov_kwds", "full_output", "optim_score"}
 _DEFAULTS = dict.fromkeys(["includes_fixed", "return_params", "low_memory", "gls"], False)
 _DEFAULTS["transformed"] = True

@@ -8,7 +8,7 @@ from statsscale._conversion.estimates import moved_by
 from statsscale._search.arima import diffuse
 from statsscale._search.arima.problem import ARIMAProblem, refuse
 from statsscale._statsmodels.families.fitting import Keywords
-from statsscale._storage import restorer, stored
+from statsscale._storage import stored
 from statsscale._typing import Array, Model, Results
 
 
@@ -45,7 +45,7 @@ def raw_results(
     inner.cov_type, inner.cov_kwds, inner._rank = cov_type, scaled.cov_kwds, scaled._rank
     inner.cov_params_default = covariance
     for kind in ("opg", "oim", "approx", "robust_oim", "robust_approx"):
-        setattr(inner, f"_cov_params_{kind}", _Covariance(model, whole, flat, kind))
+        setattr(inner, f"_cov_params_{kind}", Covariance(model, whole, flat, kind))
     if not raw.use_exact_diffuse:  # a missing value can leave a diffuse row after those skipped
         inner.filter_results.llf_obs[~is_used] = 0
         inner.filter_results.llf = inner.filter_results.llf_obs.sum()
@@ -70,7 +70,7 @@ def _covariance(
     return covariance, scaled
 
 
-class _Covariance:
+class Covariance:
     """Stands in for a method of the results that would take derivatives in raw units."""
 
     def __init__(self, model: Model, params: Array, flat: Array, kind: str) -> None:
@@ -84,6 +84,3 @@ class _Covariance:
 
     def __reduce__(self) -> tuple:
         return stored("arima covariance", vars(self))
-
-
-restorer("arima covariance")(lambda state: _Covariance(**state))
