@@ -150,9 +150,7 @@ def _response_sds(
     sums = GroupSums(y[order], ones, ones, starts, reml=True)
     likelihood = MixedLikelihood(sums.profile, one, one > 0, one, (len(y), len(starts), 1))
     with np.errstate(all="ignore"):
-        point = search(
-            likelihood, likelihood.at(likelihood.starts[0]), 100, lambda _: None
-        ).height.point
+        point = search(likelihood, likelihood.at(likelihood.starts[0]), 100).height.point
     profile, root = likelihood.profile(point), np.sqrt(likelihood.variances(point)[0])
     squares = np.bincount(group, (y - profile.effects) ** 2)
     [score], of_scale, [rate] = sums.scores(root, squares, np.bincount(group))

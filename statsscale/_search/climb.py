@@ -44,7 +44,10 @@ def height_at(likelihood: Likelihood, point: Array, floor: float = -np.inf) -> H
 
 
 def search(
-    likelihood: Likelihood, start: Height, limit: int, callback: Callable[[Array], object]
+    likelihood: Likelihood,
+    start: Height,
+    limit: int = LIMIT,
+    callback: Callable[[Array], object] = lambda point: None,
 ) -> Climb:
     """Climb from `start`, and from any further starts that the likelihood then asks for."""
     best = _climb(likelihood, start, limit, callback)

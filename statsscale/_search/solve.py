@@ -12,7 +12,7 @@ from statsscale._search.problem import Problem
 from statsscale._search.verdict import Verdict, judge
 from statsscale._statsmodels.families.fitting import Found
 from statsscale._statsmodels.reading.snapshot import unwrap
-from statsscale._typing import Array, Results
+from statsscale._typing import Array, Model, Results
 
 # Options of statsmodels' optimisers. The search has its own, tighter, rule for stopping.
 OF_AN_OPTIMISER = set(
@@ -32,7 +32,7 @@ def solve(problem: Problem) -> tuple[Results, Verdict]:
     start = _start(problem, likelihood, keywords.get("start_params"))
     if "method" in keywords:  # the search then only finds out how well that did
         named, reached = _by_named_method(problem, likelihood, start)
-        best = search(likelihood, reached, LIMIT, lambda point: None)
+        best = search(likelihood, reached)
     else:
         callback = keywords.get("callback")
         best = search(
@@ -57,11 +57,11 @@ def _start(problem: Problem, likelihood: Likelihood, given: Array | None) -> Hei
         if (height := height_at(likelihood, point)) is not None:
             return height
     if given is not None:
-        _refuse(problem, "its likelihood is not finite at start_params. Leave that out")
+        refuse(problem.model, "its likelihood is not finite at start_params. Leave that out")
     if not np.isfinite(problem.model.endog).all():
-        _refuse(problem, "its response has missing or infinite values. Drop those rows")
-    _refuse(
-        problem,
+        refuse(problem.model, "its response has missing or infinite values. Drop those rows")
+    refuse(
+        problem.model,
         "its likelihood is not finite at any start that was tried. Check that the response and "
         "any offset are within the family's range, or pass start_params",
     )
@@ -79,7 +79,7 @@ def _by_named_method(
         reached = None
     if reached is None:
         method = keywords["method"]
-        _refuse(problem, f"method={method!r} found no finite estimates. Leave method out")
+        refuse(problem.model, f"method={method!r} found no finite estimates. Leave method out")
     return fitted, reached
 
 
@@ -89,14 +89,14 @@ def _iterated(problem: Problem) -> tuple[Results, Verdict]:
     verdict, keywords = Verdict(True, []), problem.keywords
     if fitting.likelihood is not None:
         likelihood = fitting.likelihood(model, keywords)
-        best = search(likelihood, _start(problem, likelihood, None), LIMIT, lambda point: None)
+        best = search(likelihood, _start(problem, likelihood, None))
         verdict = judge(likelihood, best, best.height.value, problem.names_moved_by)
         point = best.height.point
         point = point - 0.7 * best.flat @ (point @ best.flat)  # well short of infinity
         keywords = {"start_params": likelihood.params(point)} | keywords
     fitted = fitting.run(model, keywords)
     if not np.isfinite(unwrap(fitted).params).all():
-        _refuse(problem, "its estimates are not finite. Check the response for missing values")
+        refuse(problem.model, "its estimates are not finite. Check the response for missing values")
     if verdict.converged and not getattr(fitted, "converged", True):
         verdict = Verdict(False, ["its iterations had not settled when they stopped"])
     return fitted, verdict
@@ -126,5 +126,5 @@ def _record(
         setattr(results, name, getattr(named, name))
 
 
-def _refuse(problem: Problem, reason: str) -> NoReturn:
-    raise StatsScaleError(f"Cannot fit this {type(problem.model).__name__}: {reason}.")
+def refuse(model: Model, reason: str) -> NoReturn:
+    raise StatsScaleError(f"Cannot fit this {type(model).__name__}: {reason}.")

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from statsmodels.tsa.arima.model import ARIMA
 
-from statsscale._search.arima.problem import ARIMAProblem, refuse
+from statsscale._search.arima.problem import ARIMAProblem
 from statsscale._search.arima.results import raw_results
 from statsscale._search.climb import LIMIT, height_at, search
-from statsscale._search.solve import OF_AN_OPTIMISER
+from statsscale._search.solve import OF_AN_OPTIMISER, refuse
 from statsscale._search.verdict import Verdict, judge
 from statsscale._statsmodels.families.fitting import Keywords
 from statsscale._typing import Array, Model, Results

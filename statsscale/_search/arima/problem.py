@@ -1,6 +1,6 @@
 """A time-series model in unit-sized columns, and the way back to its own."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from statsmodels.tools.numdiff import approx_fprime_cs
@@ -8,9 +8,9 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 from statsmodels.tsa.statespace.tools import diff
 
 from statsscale._conversion.estimates import moved_by
-from statsscale._errors import StatsScaleError
 from statsscale._likelihood.arima import ARIMALikelihood, ar_at_one, places
 from statsscale._search.basis import orthogonal_basis, refuse_collinear
+from statsscale._search.solve import refuse
 from statsscale._typing import Array, Model, Results
 
 _KEPT = "measurement_error hamilton_representation enforce_stationarity enforce_invertibility"
@@ -136,7 +136,3 @@ class ARIMAProblem:
 
 def _basis(matrix: Array, names: list[str], absorbs: bool) -> Array:
     return orthogonal_basis(matrix, names, absorbs)[0] if matrix.size else np.zeros((1, 0))
-
-
-def refuse(raw: Model, reason: str) -> NoReturn:
-    raise StatsScaleError(f"Cannot fit this {type(raw).__name__}: {reason}.")

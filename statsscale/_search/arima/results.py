@@ -6,7 +6,8 @@ import numpy as np
 
 from statsscale._conversion.estimates import moved_by
 from statsscale._search.arima import diffuse
-from statsscale._search.arima.problem import ARIMAProblem, refuse
+from statsscale._search.arima.problem import ARIMAProblem
+from statsscale._search.solve import refuse
 from statsscale._statsmodels.families.fitting import Keywords
 from statsscale._storage import stored
 from statsscale._typing import Array, Model, Results
