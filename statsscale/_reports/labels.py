@@ -114,3 +114,7 @@ def ratio_label(fit: Fit) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def amount(count: float) -> str:
+    return "unit" if count == 1 else f"{count:,g} units"

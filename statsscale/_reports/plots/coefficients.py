@@ -8,7 +8,7 @@ import numpy as np
 from statsscale._algebra.forms import variable_key
 from statsscale._errors import StatsScaleError
 from statsscale._reports.coefficients import is_several, reports, row_key
-from statsscale._reports.labels import column_label, ratio_label, sentence
+from statsscale._reports.labels import amount, column_label, ratio_label, sentence
 from statsscale._reports.plots.drawing import (
     BESIDE,
     extent,
@@ -105,12 +105,8 @@ def _units(report: Report) -> dict[str, str]:
     for each in (each for each in report.learnt if each.input.part != "response"):
         scale = each.options.scale
         named = {"sd": "SD", "2sd": "2 SD", "mad": "MAD", "iqr": "IQR"}
-        units[each.input.key] = named[scale] if isinstance(scale, str) else _amount(scale[0])
+        units[each.input.key] = named[scale] if isinstance(scale, str) else amount(scale[0])
     return units
-
-
-def _amount(count: float) -> str:
-    return "unit" if count == 1 else f"{count:,g} units"
 
 
 def _row_unit(report: Report, row: Row) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from statsscale._reports.johnson_neyman import stretches
-from statsscale._reports.labels import predictor_label, readable, sentence
+from statsscale._reports.labels import amount, predictor_label, readable, sentence
 from statsscale._reports.plots.drawing import (
     draw_lines,
     percent,
@@ -87,8 +87,9 @@ def _slope_label(slope: Slope, lines: pd.DataFrame, raw: bool) -> str:
     name = readable(slope.variable)
     what = sentence(slope.ratio) if slope.ratio else f"Change in {predictor_label(slope.fit)}"
     if not slope.is_factor:
-        units = "unit" if slope.per == 1 else f"{slope.per:,g} units"
-        return f"{what} per {units} of {name}" + ("" if raw else ", in the results' units")
+        return f"{what} per {amount(slope.per)} of {name}" + (
+            "" if raw else ", in the results' units"
+        )
     first, *others = lines[slope.variable].unique()
     reference = slope.points.reference(slope.variable)
     return f"{what} for {name}: {'each level' if others else first} vs {reference}"

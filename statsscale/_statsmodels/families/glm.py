@@ -20,7 +20,7 @@ from statsscale._statsmodels.attributes.rules import (
 )
 from statsscale._statsmodels.families.common_attributes import converted_cov, converted_scale
 from statsscale._statsmodels.families.family import Family
-from statsscale._statsmodels.families.glm_fitting import GEE_FITTING, GLM_FITTING
+from statsscale._statsmodels.families.glm_fitting import GEE_FITTING, GLM_FITTING, gee_weights
 from statsscale._statsmodels.families.influence import (
     Equations,
     Influence,
@@ -152,7 +152,7 @@ def _gee_equations(results: Results) -> Equations:
     for i, label in enumerate(model.group_labels):
         at = model.group_indices[label]
         [left[at]] = model.cov_struct.covariance_matrix_solve(mu[at], i, spread[at], [slopes[at]])
-    weights = np.ones(len(mu)) if model.weights is None else model.weights
+    weights = gee_weights(model)
     return Equations.of(left, slopes * weights[:, None], (model.endog - mu) * weights)
 
 

@@ -123,7 +123,7 @@ def _run_gee(model: Model, keywords: Keywords) -> Results:
     eta = model.exog @ keywords["start_params"] + offset_of(model)
     mean, slope = model.family.link.inverse(eta), model.family.link.inverse_deriv(eta)
     misses = np.hypot(model.endog - mean, 1e-6 * mean)
-    scores = _gee_weights(model) * misses * slope / model.family.variance(mean)
+    scores = gee_weights(model) * misses * slope / model.family.variance(mean)
     fitted = model.fit(**{"maxiter": 200, "ctol": 1e-7 * np.linalg.norm(scores)} | keywords)
     if fitted is None:
         raise StatsScaleError(
@@ -132,7 +132,7 @@ def _run_gee(model: Model, keywords: Keywords) -> Results:
     return fitted
 
 
-def _gee_weights(model: Model) -> Array:
+def gee_weights(model: Model) -> Array:
     return np.ones(len(model.endog)) if model.weights is None else model.weights
 
 
@@ -142,4 +142,4 @@ GLM_FITTING = Fitting(
     _run_glm,
 )
 # GEE starts from the maximum under independence, and that search also finds any separation.
-GEE_FITTING = Fitting(lambda model, keywords: _Deviance(model, _gee_weights(model)), None, _run_gee)
+GEE_FITTING = Fitting(lambda model, keywords: _Deviance(model, gee_weights(model)), None, _run_gee)
