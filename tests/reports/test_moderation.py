@@ -1,6 +1,5 @@
 """`johnson_neyman` and `plot_predictions`."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.stats
@@ -18,12 +17,6 @@ from statsscale import (
     standardized,
     unscale,
 )
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 def test_slopes_match_emtrends(engine, r, cars):

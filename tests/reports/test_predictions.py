@@ -1,6 +1,5 @@
 """`predictions`, slopes as ratios, and what the plots say that they draw."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import patsy
@@ -21,12 +20,6 @@ from statsscale import (
 )
 
 NUMBERS = ["prediction", "ci_lower", "ci_upper"]
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.mark.parametrize("exposure", [1, 250])

@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,12 +21,6 @@ from statsscale import (
     standardized,
     unscale,
 )
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 def test_a_level_with_one_row(cars):
