@@ -14,15 +14,15 @@ from statsscale._algebra.design import Constants
 from statsscale._algebra.units import Scaling
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
-from statsscale._likelihood.mixed import GroupSums, MixedLikelihood
+from statsscale._likelihood.group_sums import GroupSums
+from statsscale._likelihood.mixed import MixedLikelihood
 from statsscale._reports import jackknife
 from statsscale._search.climb import search
 from statsscale._statsmodels.families.mixed import Mixed
-from statsscale._statsmodels.families.mixed_fitting import in_runs
-from statsscale._statsmodels.families.mixed_influence import group_numbers
+from statsscale._statsmodels.families.mixed_groups import Runs
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.rows import converted_matrix
-from statsscale._typing import Array, Model
+from statsscale._typing import Array
 from statsscale._units.standard_units import StandardUnits
 
 
@@ -41,8 +41,8 @@ class Levels:
 
     def __init__(self, fit: Fit, units: StandardUnits, elsewhere: Any) -> None:
         _require_two_levels(fit, units)
-        self.fit, self.group = fit, group_numbers(fit.model)
-        self.sizes = np.bincount(self.group)
+        runs = Runs(fit.model)
+        self.fit, self.group, self.sizes = fit, runs.numbers, runs.sizes
         self._moved: dict[Any, tuple[Any, Any]] = {}
         recipe, learnt = replace(units, method="inputs", response=False).learn(fit, elsewhere)
         self.learnt, standard = [each for each in learnt if each.input.part == "main"], {}
@@ -66,7 +66,7 @@ class Levels:
         for block, at in design.columns.items():
             if block.factors:
                 self.levels[at] = 1 if any(self._varies(matrix[:, j]) for j in at.ravel()) else 2
-        self.within, self.between = _response_sds(fit.model, self.group, self.conversion.factor)
+        self.within, self.between = _response_sds(runs, self.conversion.factor)
         if self.between is None and (self.levels == 2).any():
             raise StatsScaleError(
                 f"{design.names[np.argmax(self.levels == 2)]} has no beta at the level of groups: "
@@ -141,19 +141,16 @@ def _require_two_levels(fit: Fit, units: StandardUnits) -> None:
     raise StatsScaleError(f"Cannot use method='levels': {fault}, or use the default method.")
 
 
-def _response_sds(
-    model: Model, group: Array, factor: float
-) -> tuple[_Jackknifed, _Jackknifed | None]:
+def _response_sds(runs: Runs, factor: float) -> tuple[_Jackknifed, _Jackknifed | None]:
     """Fit a random intercept by REML; return the SD within groups, and any between them."""
-    order, starts = in_runs(np.asarray(model.groups), model.n_groups)
-    y, ones, one = model.endog, np.ones((len(group), 1)), np.ones(1)
-    sums = GroupSums(y[order], ones, ones, starts, reml=True)
-    likelihood = MixedLikelihood(sums.profile, one, one > 0, one, (len(y), len(starts), 1))
+    y, ones = runs.model.endog, np.ones((len(runs.numbers), 1))
+    sums = GroupSums(y[runs.order], ones, ones, runs.starts, reml=True)
+    likelihood = MixedLikelihood(sums)
     with np.errstate(all="ignore"):
         point = search(likelihood, likelihood.at(likelihood.starts[0]), 100).height.point
     profile, root = likelihood.profile(point), np.sqrt(likelihood.variances(point)[0])
-    squares = np.bincount(group, (y - profile.effects) ** 2)
-    [score], of_scale, [rate] = sums.scores(root, squares, np.bincount(group))
+    squares = np.bincount(runs.numbers, (y - profile.effects) ** 2)
+    [score], of_scale, [rate] = sums.scores(root, np.zeros(0), squares, runs.sizes)
 
     is_singular = bool(likelihood.boundaries(point))
     ratio_change = 0 if is_singular else score / profile.hessian[1, 1]

@@ -86,3 +86,16 @@ def test_never_below_a_plain_fit(seed):
         fit = fit_scaled(model)
     assert fit.converged
     assert fit.llf > quietly(model.fit).llf - 1e-6
+
+
+@pytest.mark.parametrize("unit", [1, 1e7])
+def test_a_component_in_raw_units(unit):
+    americas = real("gapminder gapminder").query("continent == 'Americas'")
+    americas = americas.assign(pop=americas["pop"] / unit)
+    model = smf.mixedlm(
+        "lifeExp ~ pop", americas, groups="country", re_formula="1", vc_formula={"v": "0 + pop"}
+    )
+    fit = fit_scaled(model)
+    assert fit.converged
+    assert fit.llf - np.log(unit) == pytest.approx(-737.964, abs=1e-3)
+    assert fit.bse["pop"] / unit == pytest.approx(7.108e-7, rel=1e-3)

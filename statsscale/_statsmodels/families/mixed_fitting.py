@@ -1,70 +1,23 @@
 """How `fit_scaled` fits MixedLM."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.regression import mixed_linear_model as native
 from statsmodels.regression.mixed_linear_model import MixedLMParams
-from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 from statsscale._errors import require_known
-from statsscale._likelihood.mixed import GroupSums, MixedLikelihood, Profile, roots_of
+from statsscale._likelihood.mixed import MixedLikelihood
 from statsscale._statsmodels.families.fitting import Fitting, Found, Keywords, standing_in
+from statsscale._statsmodels.families.mixed_groups import Runs
 from statsscale._typing import Array, Model, Results
 
 _OF_THE_MODEL = ("reml", "free", "cov_pen", "full_output", "do_cg", "niter_sa")
 
 
-def in_runs(groups: Array, count: int) -> tuple[Any, Array]:
-    """Order the rows so that each of the `count` groups is one run; also return the starts."""
-    starts = np.flatnonzero(groups[1:] != groups[:-1]) + 1
-    if len(starts) + 1 == count:
-        return slice(None), np.append(0, starts)
-    codes = pd.factorize(groups, size_hint=count)[0]
-    sizes = np.bincount(codes)
-    return np.argsort(
-        codes.astype(np.min_scalar_type(count)), kind="stable"
-    ), sizes.cumsum() - sizes
-
-
-def group_sums(model: Model, reml: bool) -> GroupSums:
-    order, starts = in_runs(np.asarray(model.groups), model.n_groups)
-    x, z = (each.T[:, order].T for each in (model.exog, model.exog_re))
-    return GroupSums(model.endog[order], x, z, starts, reml)
-
-
 def _unpacked(model: Model, params: Array) -> MixedLMParams:
     return MixedLMParams.from_packed(params, model.k_fe, model.k_re, use_sqrt=False, has_fe=True)
-
-
-def _own_profile(model: Model, root: Array, components: Array) -> Profile:
-    """Use statsmodels' likelihood, which loops over the groups but takes variance components."""
-    cov = root @ root.T
-    effects = model.get_fe_params(cov, components, tol=0)[0]
-    params = _unpacked(model, np.r_[effects, cov[np.tril_indices(len(cov))], components])
-    with standing_in(model, cov_pen=None):
-        value, scores = model.loglike(params, profile_fe=False), model.score_full(params, False)
-    scale, hessian = model.get_scale(effects, cov, components), model.hessian(params)[0]
-    return Profile(value, effects, scale, np.concatenate(scores[1:]), hessian)
-
-
-class _Penalised(MixedLikelihood):
-    penalty: Any
-
-    def at(self, point: Array) -> Any:
-        def penalty(near: Array) -> float:
-            cov = self.variances(near)[0]
-            return float(self.penalty.func(cov, np.linalg.inv(cov)))
-
-        plain = super().at(point)
-        return plain._replace(
-            value=plain.value - penalty(point),
-            gradient=plain.gradient - np.ravel(approx_fprime(point, penalty, centered=True)),
-            information=plain.information + approx_hess(point, penalty),
-        )
 
 
 def _likelihood(model: Model, keywords: Keywords) -> MixedLikelihood:
@@ -72,21 +25,12 @@ def _likelihood(model: Model, keywords: Keywords) -> MixedLikelihood:
     model.reml, model.cov_pen = keywords.get("reml", True), keywords.get("cov_pen")
     model._freepat, model.fe_pen, model._cov_sing = keywords.get("free"), None, 0
 
-    z = model.exog_re
-    profile = partial(_own_profile, model) if model.k_vc else group_sums(model, model.reml).profile
-    sizes = np.sqrt(np.diag(z.T @ z) / len(z)) if model.k_re else np.zeros(0)
-    variances = np.r_[np.eye(model.k_re)[np.tril_indices(model.k_re)], np.ones(model.k_vc)]
-    is_free = np.ones(len(variances), bool)
-    if model._freepat is not None:  # the others stay at their start
-        is_free = model._freepat.get_packed(use_sqrt=False, has_fe=False) != 0
-        variances = (
-            keywords["start_params"][model.k_fe :] if "start_params" in keywords else variances
-        )
-    shape = model.n_totobs, model.n_groups, model.k_fe
-    kind = _Penalised if model.cov_pen is not None and model.k_re else MixedLikelihood
-    likelihood = kind(profile, sizes, is_free, roots_of(variances, model.k_re), shape)
-    vars(likelihood)["penalty"] = model.cov_pen
-    return likelihood
+    sums, penalty = Runs(model).sums(model.reml), model.cov_pen if model.k_re else None
+    if model._freepat is None:
+        return MixedLikelihood(sums, penalty=penalty)
+    is_free = model._freepat.get_packed(use_sqrt=False, has_fe=False) != 0
+    held = keywords["start_params"][model.k_fe :] if "start_params" in keywords else None
+    return MixedLikelihood(sums, is_free, held, penalty)
 
 
 def _covariance(model: Model, hessian: Array, found: Found) -> Array:
@@ -97,12 +41,10 @@ def _covariance(model: Model, hessian: Array, found: Found) -> Array:
     is_free[np.flatnonzero(found.is_held)] = False
     at, cov = np.ix_(is_free, is_free), np.zeros_like(hessian)
     spread = np.sqrt(abs(np.diag(information[at])))
-    if (
-        found.is_held.any()
-        or np.linalg.eigvalsh(information[at] / np.outer(spread, spread))[0] <= 0
-    ):
+    units = np.outer(spread, spread)
+    if found.is_held.any() or np.linalg.eigvalsh(information[at] / units)[0] <= 0:
         information[:count, count:] = information[count:, :count] = 0
-    cov[at] = np.linalg.inv(information[at])
+    cov[at] = np.linalg.inv(information[at] / units) / units
     return cov
 
 
