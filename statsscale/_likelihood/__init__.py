@@ -1,1 +1,1 @@
-"""Log-likelihoods with their derivatives, for `fit_scaled` to climb."""
+"""Log-likelihoods with their derivatives, and the climb to their maxima."""

@@ -14,10 +14,10 @@ from statsscale._algebra.design import Constants
 from statsscale._algebra.units import Scaling
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
+from statsscale._likelihood.climb import search
 from statsscale._likelihood.group_sums import GroupSums
 from statsscale._likelihood.mixed import MixedLikelihood
 from statsscale._reports import jackknife
-from statsscale._search.climb import search
 from statsscale._statsmodels.families.mixed import Mixed
 from statsscale._statsmodels.families.mixed_groups import Runs
 from statsscale._statsmodels.reading.fit import Fit

@@ -6,8 +6,8 @@ import numpy as np
 from statsmodels.tools.sm_exceptions import PerfectSeparationError
 
 from statsscale._errors import StatsScaleError
+from statsscale._likelihood.climb import LIMIT, Climb, height_at, search
 from statsscale._likelihood.likelihood import Height, Likelihood, floored
-from statsscale._search.climb import LIMIT, Climb, height_at, search
 from statsscale._search.problem import Problem
 from statsscale._search.verdict import Verdict, judge
 from statsscale._statsmodels.families.fitting import Found

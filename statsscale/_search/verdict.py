@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from statsscale._likelihood.climb import Climb, height_at
 from statsscale._likelihood.likelihood import Likelihood
-from statsscale._search.climb import Climb, height_at
 from statsscale._typing import Array
 
 _SHORT = 1e-4  # of the log-likelihood: about a hundredth of a standard error

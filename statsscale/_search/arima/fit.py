@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from statsmodels.tsa.arima.model import ARIMA
 
+from statsscale._likelihood.climb import LIMIT, height_at, search
 from statsscale._search.arima.problem import ARIMAProblem
 from statsscale._search.arima.results import raw_results
-from statsscale._search.climb import LIMIT, height_at, search
 from statsscale._search.solve import OF_AN_OPTIMISER, refuse
 from statsscale._search.verdict import Verdict, judge
 from statsscale._statsmodels.families.fitting import Keywords
