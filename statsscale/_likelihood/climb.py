@@ -1,6 +1,6 @@
 """The guarded search: Newton's method, kept from overshooting and from heading downhill."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,11 @@ def height_at(likelihood: Likelihood, point: Array, floor: float = -np.inf) -> H
     except np.linalg.LinAlgError:
         return None
     return height if height.is_finite and height.value > floor else None
+
+
+def first_height(likelihood: Likelihood, points: Iterable[Array]) -> Height | None:
+    """Evaluate the likelihood at the first of `points` where it is finite."""
+    return next(filter(None, (height_at(likelihood, point) for point in points)), None)
 
 
 def search(

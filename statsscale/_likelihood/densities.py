@@ -23,6 +23,9 @@ from statsscale._likelihood.smooth import (
 )
 from statsscale._typing import Array
 
+_STEP = 1e-5  # of a central difference: about the cube root of the rounding error
+_UPPER_TAIL = 3  # above this, the survival function has more digits than 1 less the cdf
+
 # Takes the response, and then the predictors.
 Density: TypeAlias = Callable[..., Smooth]
 
@@ -96,10 +99,13 @@ def beta(y: Array, mean: Smooth, precision: Smooth) -> Smooth:
 def between(distribution: Any, lower: Smooth, upper: Smooth) -> Smooth:
     """Return the log of the chance that a draw from a SciPy `distribution` lies between the two."""
 
-    def cdf(x: Smooth) -> Smooth:
-        bend = (distribution.pdf(x.value + 1e-5) - distribution.pdf(x.value - 1e-5)) / 2e-5
-        return x.through(distribution.cdf(x.value), distribution.pdf(x.value), bend)
+    def pdf(x: Array) -> Array:
+        return np.where(np.isinf(x), 0, distribution.pdf(x))  # SciPy's Gumbels give NaN there
 
-    chance, high = cdf(upper) - cdf(lower), lower.value > 3  # where the upper tail has more digits
+    def cdf(x: Smooth) -> Smooth:
+        bend = (pdf(x.value + _STEP) - pdf(x.value - _STEP)) / (2 * _STEP)
+        return x.through(distribution.cdf(x.value), pdf(x.value), bend)
+
+    chance, high = cdf(upper) - cdf(lower), lower.value > _UPPER_TAIL
     chance.value[high] = distribution.sf(lower.value[high]) - distribution.sf(upper.value[high])
     return log(chance)

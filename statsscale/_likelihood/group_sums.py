@@ -10,7 +10,8 @@ batch. The groups of a batch lie along the last axis of each array, so no loop r
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -214,7 +215,7 @@ class GroupSums:
             )
             for batch, zz, zw, spread in fit.whitened
         ]
-        gradient, variances, forms = map(sum, zip(*by_batch, strict=True))
+        gradient, variances, forms = (reduce(add, each) for each in zip(*by_batch, strict=True))
         explained = forms[:, -1, -1] / fit.scale
         variances += np.outer(explained, explained) / (2 * self.count)
         if self.reml:

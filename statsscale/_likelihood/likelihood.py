@@ -70,6 +70,10 @@ class Likelihood(ABC):
     @abstractmethod
     def at(self, point: Array) -> Height: ...
 
+    def scores(self, point: Array) -> Array:
+        """Return the gradient of each row's term, if the likelihood is a sum over rows."""
+        raise NotImplementedError
+
     def may_exceed(self, point: Array, value: float) -> bool:
         """Rule out a step cheaply, where the derivatives cost much more than the value."""
         return True

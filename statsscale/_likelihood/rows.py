@@ -4,10 +4,11 @@ With W for the second derivatives of the rows' densities, the Hessian is made of
 the densities are evaluated once, however many columns there are.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from statsscale._likelihood.smooth import Smooth
 from statsscale._typing import Array
 
 _NEAR_ZERO = 1e-8  # reported for a dispersion of 0, at which statsmodels' formulas give NaN
+
+# For a block of rows, gives each predictor's values, its columns, and its parameters' places.
+Predictors: TypeAlias = Callable[[slice], Iterable[tuple[Any, Array, slice]]]
 
 
 @dataclass(frozen=True)
@@ -78,15 +82,20 @@ class RowLikelihood(Likelihood):
         self.floors = {i: p.floor for i, p in zip(ends, predictors, strict=False) if p.floor}
 
     def at(self, point: Array) -> Height:
-        def predictors(rows: slice) -> Iterable[tuple[Any, Array, slice]]:
-            ones = np.ones((rows.stop - rows.start, 1))
-            for each, at in zip(self.predictors, self.places, strict=True):
-                columns = ones if each.columns is None else each.columns[rows]
-                yield each.values(point[at], rows), columns, at
-
+        predictors = partial(self._predictors_at, point)
         value, gradient, hessian = summed(self.density, self.data, predictors, len(point))
         information = -hessian * np.outer(self.units, self.units)
         return Height(point, value + self.constant, gradient * self.units, information)
+
+    def scores(self, point: Array) -> Array:
+        predictors = partial(self._predictors_at, point)
+        return row_scores(self.density, self.data, predictors, len(point)) * self.units
+
+    def _predictors_at(self, point: Array, rows: slice) -> Iterable[tuple[Any, Array, slice]]:
+        ones = np.ones((rows.stop - rows.start, 1))
+        for each, at in zip(self.predictors, self.places, strict=True):
+            columns = ones if each.columns is None else each.columns[rows]
+            yield each.values(point[at], rows), columns, at
 
     def params(self, point: Array) -> Array:
         params = point * self.units
@@ -115,21 +124,31 @@ class RowLikelihood(Likelihood):
         return [Boundary([i], text) for i, floor in self.floors.items() if point[i] <= floor]
 
 
-def summed(
-    density: Density,
-    data: Sequence[Array],
-    predictors: Callable[[slice], Iterable[tuple[Any, Array, slice]]],
-    size: int,
-) -> tuple[float, Array, Array]:
-    """Add up the density, its gradient and its Hessian, over blocks of rows.
-
-    For a block, `predictors` gives each one's values, its columns, and its parameters' places.
-    """
-    value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
+def _by_block(
+    density: Density, data: Sequence[Array], predictors: Predictors
+) -> Iterator[tuple[slice, Smooth, Sequence[Array], Sequence[slice]]]:
+    """Yield each block of rows, its densities, and its predictors' columns and places."""
     for rows in row_blocks(len(data[0]), 8):
         values, columns, places = zip(*predictors(rows), strict=True)
         seeds = (Smooth(each, {i: 1}, {}) for i, each in enumerate(values))
-        found = density(*(each[rows] for each in data), *seeds)
+        yield rows, density(*(each[rows] for each in data), *seeds), columns, places
+
+
+def row_scores(density: Density, data: Sequence[Array], predictors: Predictors, size: int) -> Array:
+    """Return the gradient of each row's density."""
+    scores = np.zeros((len(data[0]), size))
+    for rows, found, columns, places in _by_block(density, data, predictors):
+        for i, slopes in found.first.items():
+            scores[rows, places[i]] += (columns[i].T * slopes).T
+    return scores
+
+
+def summed(
+    density: Density, data: Sequence[Array], predictors: Predictors, size: int
+) -> tuple[float, Array, Array]:
+    """Add up the density, its gradient and its Hessian, over the rows."""
+    value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
+    for _, found, columns, places in _by_block(density, data, predictors):
         value += np.sum(found.value)
         for i, slopes in found.first.items():
             gradient[places[i]] += slopes @ columns[i]

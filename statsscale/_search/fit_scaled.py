@@ -80,10 +80,7 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
         except AttributeError as error:
             if error.name not in problem.set_aside:
                 raise
-            raise StatsScaleError(
-                f"fit_scaled cannot fit this {type(model).__name__}: it reads {error.name}, which "
-                "may hold the raw design. Upgrade statsscale, or call model.fit."
-            ) from None
+            raise problem.hidden_input(error.name) from None
     _keep_verdict(unwrap(fitted), verdict)
     vars(fitted.model).update(problem.set_aside)
     _warn(model, verdict)

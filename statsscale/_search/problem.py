@@ -99,6 +99,26 @@ class Problem:
         sizes = abs(matrix).max(axis=1)
         return np.linalg.solve(matrix / sizes[:, None], params / sizes)
 
+    def require_no_hidden_input(self, params: Array) -> None:
+        """Refuse if the model's own likelihood reads what was set aside, which ours cannot.
+
+        A plain read raises an `AttributeError`; one with a default changes the value.
+        """
+        if not self.set_aside:
+            return
+        model = self.family.copy_model(self.model)
+        without = model.loglike(params)
+        for name, value in self.set_aside.items():
+            setattr(model, name, value)
+            if not np.array_equal(model.loglike(params), without, equal_nan=True):
+                raise self.hidden_input(name)
+
+    def hidden_input(self, name: str) -> StatsScaleError:
+        return StatsScaleError(
+            f"fit_scaled cannot fit this {type(self.raw).__name__}: it reads {name}, which "
+            "statsscale does not know. Upgrade statsscale, or call model.fit."
+        )
+
     def names_moved_by(self, directions: Array) -> str:
         """List the model's own parameters that change along `directions`."""
         names = self.family.names(self.raw)

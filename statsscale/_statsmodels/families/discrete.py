@@ -56,9 +56,7 @@ def binary_density(model: Model) -> densities.Density:
 def _binary_likelihood(model: Model, keywords: Keywords) -> Likelihood:
     y = model.endog
     main = Predictor(model.exog, model.link(np.clip(y.mean(), 0.001, 0.999)), offset_of(model))
-    likelihood = RowLikelihood(binary_density(model), [y], [main])
-    likelihood.is_llf = bool(((y == 0) | (y == 1)).all())  # statsmodels has its own for shares
-    return likelihood
+    return RowLikelihood(binary_density(model), [y], [main])
 
 
 def _count_likelihood(model: Model, keywords: Keywords) -> Likelihood:

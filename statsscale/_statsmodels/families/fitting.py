@@ -17,6 +17,7 @@ class Found(NamedTuple):
     """A point of `likelihood`, with statsmodels' `params` and an `information` that inverts.
 
     `is_held` marks the parameters that are on a boundary, or that the data do not determine.
+    `method` is the optimiser that found it, if the user named one.
     """
 
     likelihood: Likelihood
@@ -25,6 +26,12 @@ class Found(NamedTuple):
     information: Array
     is_held: Array
     iterations: int
+    method: Any
+
+    def scores(self) -> Array:
+        """Return each row's score in `params`."""
+        point = self.height.point
+        return self.likelihood.scores(point) / self.likelihood.rates(point)
 
 
 @contextmanager
@@ -46,6 +53,7 @@ def results_at(model: Model, found: Found, keywords: Keywords) -> Results:
         "loglike": lambda *_, **__: found.height.value,
         "score": lambda *_, **__: np.zeros(len(found.params)),
         "hessian": lambda *_, **__: -found.information,
+        "score_obs": lambda *_, **__: found.scores(),
     }
     if str(keywords.get("cov_type")).lower() == "eim":  # which is not our Hessian
         del known["hessian"]
@@ -74,7 +82,7 @@ class Fitting:
     Attributes
     ----------
     likelihood
-        Returns what the search climbs. It is None if there is nothing to climb.
+        Returns what the search climbs, or None if there is nothing to climb.
     results
         Builds statsmodels' results where the search ended. It is None if `run` always fits.
     run
@@ -87,15 +95,18 @@ class Fitting:
         Returns the designs that have to keep their own columns.
     flat_start
         Turns `start_params` into a vector of all the parameters.
+    fits_null
+        Whether ``llnull`` is the maximum of `likelihood` with only constants in the designs.
     """
 
-    likelihood: Callable[[Model, Keywords], Likelihood] | None = None
+    likelihood: Callable[[Model, Keywords], Likelihood | None] = lambda model, keywords: None
     results: Callable[[Model, Found, Keywords], Results] | None = results_at
     run: Callable[[Model, Keywords], Results] = named_method
     refresh: Callable[[Model], None] = refresh_rank
     refusal: Callable[[Model, Keywords], str | None] = lambda model, keywords: None
     raw_parts: Callable[[Keywords], list[str]] = lambda keywords: []
     flat_start: Callable[[Model, Any], Array] = lambda model, start: np.ravel(start, order="F")
+    fits_null: bool = True
 
 
 class OwnLikelihood(Likelihood):

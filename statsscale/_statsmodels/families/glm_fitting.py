@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,18 @@ from statsscale._blocks import row_blocks
 from statsscale._errors import StatsScaleError
 from statsscale._likelihood.likelihood import Boundary, Likelihood, floored
 from statsscale._likelihood.rows import Predictor, RowLikelihood
-from statsscale._likelihood.smooth import Smooth
+from statsscale._likelihood.smooth import Smooth, log
 from statsscale._statsmodels.families.counts import offset_of
 from statsscale._statsmodels.families.fitting import Fitting, Found, Keywords, standing_in
 from statsscale._typing import Array, Model, Results
+
+_EDGE = 1e-6  # a mean this near an end of its range, for the response's size, is at that end
+_SOFTENINGS = 1e-1, 1e-3, 1e-5, 1e-7, 1e-9  # the last leaves a mean well within _EDGE
+_FLOOR = (
+    1e-7  # of the largest curvature: a flat direction gets this one, so that others keep digits
+)
+_STEP = 1e-5  # of a central difference
+_SETTLED = 1e-10  # IRLS stops at steps of this share of the linear predictor's size
 
 
 class _Deviance(RowLikelihood):
@@ -31,10 +40,8 @@ class _Deviance(RowLikelihood):
         self.is_discrete = is_binomial or isinstance(
             family, families.Poisson | families.NegativeBinomial
         )
-        self.ends = (
-            -np.inf if isinstance(family, families.Gaussian) else 0,
-            1 if is_binomial else np.inf,
-        )
+        is_signed = isinstance(family, families.Gaussian) or getattr(family, "var_power", 1) == 0
+        self.ends = -np.inf if is_signed else 0, 1 if is_binomial else np.inf
 
         # The mean to start from, and how far the linear predictor moves for a large change in it.
         mean = np.atleast_1d(np.average(y, weights=weights))
@@ -46,9 +53,9 @@ class _Deviance(RowLikelihood):
         information = (weights.mean() * family.weights(mean) * unit**2).item()
         weights = weights / (min(information, 1) if self.is_discrete else information)
 
-        # A link such as the binomial's log lets a mean reach the end of its range.
+        # A link such as the binomial's log, or an inverse, lets a mean reach the end of its range.
         far = link.inverse(link(mean) + 100 * unit * np.array([-1, 1]))
-        self.can_leave = self.is_discrete and bool(((far < 0) | (far > self.ends[1])).any())
+        self.can_leave = bool(((far < self.ends[0]) | (far > self.ends[1])).any())
         main = Predictor(model.exog, link(mean).item() - np.mean(offset), offset, unit)
         super().__init__(self._density, [y, weights], [main])
         self.starts = [*self.starts, *self._other_starts(main, link(mean).item())]
@@ -58,7 +65,8 @@ class _Deviance(RowLikelihood):
         levels = level - np.max(main.offset), level - np.min(main.offset), level - main.offset
         return [*map(main.at_level, levels), np.zeros(main.width)]
 
-    def _density(self, y: Array, weights: Array, eta: Smooth) -> Smooth:
+    def _density(self, y: Array, weights: Array, eta: Smooth, barrier: float = 0) -> Smooth:
+        """`barrier` weighs a term that falls away as a mean grows to a pole of the link."""
         family, link = self.family, self.family.link
         mean, slope = link.inverse(eta.value), link.inverse_deriv(eta.value)
         if not (self.ends[0] <= mean.min() and mean.max() <= self.ends[1]):
@@ -68,58 +76,103 @@ class _Deviance(RowLikelihood):
         expected = pull * slope**2
         bend = link.inverse_deriv2(eta.value) - slope**2 * family.variance.deriv(mean) / variance
         observed = expected - pull * misses * bend
-        return eta.through(-family.deviance(y, mean, weights) / 2, pull * misses * slope, -observed)
+        density = eta.through(
+            -family.deviance(y, mean, weights) / 2, pull * misses * slope, -observed
+        )
+        if barrier:
+            away = log(eta) * barrier
+            density += Smooth(away.value.sum(), away.first, away.second)
+        return density
 
     def softened(self) -> Iterator[Likelihood]:
         """A response that is a little inside its range keeps every mean off the ends."""
         y, weights = self.data
-        for share in (1e-1, 1e-3, 1e-5, 1e-7, 1e-9) if self.can_leave else ():
+        if not self.can_leave:
+            return
+        for share in _SOFTENINGS:
             soft = copy(self)
             soft.data = [y + share * (y.mean() - y), weights]
+            if getattr(self.family.link, "power", 1) < 0:
+                soft.density = partial(self._density, barrier=share)
             yield soft
 
     def boundaries(self, point: Array) -> list[Boundary]:
-        if self.can_leave:
-            mean = self.family.link.inverse(self.predictors[0].values(point))
-            if min(mean.min() / self.size, self.ends[1] - mean.max()) < 1e-6:
-                text = (
-                    "a fitted mean is at the end of its range, where the standard errors hold it; "
-                    "use a link that keeps the mean inside"
-                )
-                return [Boundary([], text)]
-        return []
+        """The likelihood is finite at an end only if the response is there, or at a pole."""
+        if not self.can_leave:
+            return []
+        y, mean = self.data[0], self.family.link.inverse(self.predictors[0].values(point))
+        is_at_zero = (y == 0) & (mean < _EDGE * self.size)
+        is_at_top = (self.ends[1] - mean < _EDGE) | (_EDGE * mean > y.max())
+        if not (is_at_zero | is_at_top).any():
+            return []
+        text = (
+            "a fitted mean is at the end of its range, where the standard errors hold it; use a "
+            "link that keeps the mean inside"
+        )
+        return [Boundary([], text)]
+
+
+def _deviance(model: Model, weights: Array) -> Likelihood | None:
+    """Return None if the variance function is not the deviance's, as after it was replaced."""
+    family, y, mean = copy(model.family), np.array([0.3]), np.array([0.6])
+    family.n = 1
+    rise = family.deviance(y, mean + _STEP) - family.deviance(y, mean - _STEP)
+    if np.isclose(rise / (2 * _STEP), 2 * (mean - y) / family.variance(mean)).all():
+        return _Deviance(model, weights)
+    return None
 
 
 def _glm_results(model: Model, found: Found, keywords: Keywords) -> Results:
-    """IRLS with no iterations settles the scale. The covariance is that of its next step."""
+    """IRLS with no iterations settles the scale.
+
+    As in statsmodels, the information is the expected one under IRLS or ``cov_type="eim"``, and
+    the observed one under any other method.
+    """
     chosen = {
         name: keywords[name] for name in ("cov_type", "cov_kwds", "use_t") if name in keywords
     }
-    if chosen.get("cov_type", "").lower() == "eim":
+    is_irls = (found.method or "irls").lower() == "irls"
+    is_eim = chosen.get("cov_type", "").lower() == "eim"
+    if is_eim:
         chosen["cov_type"] = "nonrobust"
     first = model.fit(found.params, maxiter=0, scale=keywords.get("scale"))._results
     model.weights = model.iweights * model.n_trials * model.family.weights(model.mu)
-    blocks = ((model.exog[at], model.weights[at]) for at in row_blocks(len(model.exog), 8))
-    information: Any = sum((x.T * weights) @ x for x, weights in blocks)
+    if is_irls or is_eim:
+        blocks = ((model.exog[at], model.weights[at]) for at in row_blocks(len(model.exog), 8))
+        information: Any = sum((x.T * weights) @ x for x, weights in blocks)
+    else:
+        information = -model.hessian(found.params, scale=1.0, observed=True)
     tamed = {}
     if found.is_held.any():  # as the search's own information is
-        hessian = -floored(-model.hessian(found.params), share=1e-7)
-        information, tamed = floored(information, share=1e-7), {"hessian": lambda *_: hessian}
+        hessian = -floored(-model.hessian(found.params), share=_FLOOR)
+        information, tamed = floored(information, share=_FLOOR), {"hessian": lambda *_: hessian}
     with standing_in(model, **tamed):
         results = GLMResults(model, found.params, np.linalg.inv(information), first.scale, **chosen)
-    results.method, results.mle_settings = first.method, first.mle_settings
+    if is_irls:
+        results.method, results.mle_settings = first.method, first.mle_settings
+    else:
+        results.method = found.method
     results.fit_history = first.fit_history | {"iteration": found.iterations}
     return GLMResultsWrapper(results)
 
 
 def _run_glm(model: Model, keywords: Keywords) -> Results:
-    return model.fit(
-        **{"maxiter": 1000} | keywords | {"skip_hessian": True, "warn_convergence": False}
-    )
+    """By default statsmodels stops on a deviance that depends on the response's units."""
+    usual: Keywords = {"maxiter": 1000, "skip_hessian": True, "warn_convergence": False}
+    is_irls = keywords.get("method", "irls").lower() == "irls"
+    if is_irls and not keywords.keys() & {"tol", "atol", "rtol", "tol_criterion"}:
+        size = abs(model.family.link(model.family.starting_mu(model.endog))).max()
+        usual |= {"tol_criterion": "params", "tol": _SETTLED * size}
+    fitted = model.fit(**usual | keywords)
+    if not is_irls:
+        fitted._results.converged = fitted.mle_retvals["converged"]
+    return fitted
 
 
 def _run_gee(model: Model, keywords: Keywords) -> Results:
     """`ctol` bounds the score, so set it by the size that a score has in these units."""
+    if "start_params" not in keywords:
+        keywords = keywords | {"start_params": model._starting_params()}
     eta = model.exog @ keywords["start_params"] + offset_of(model)
     mean, slope = model.family.link.inverse(eta), model.family.link.inverse_deriv(eta)
     misses = np.hypot(model.endog - mean, 1e-6 * mean)
@@ -137,9 +190,12 @@ def gee_weights(model: Model) -> Array:
 
 
 GLM_FITTING = Fitting(
-    lambda model, keywords: _Deviance(model, model.iweights * model.n_trials),
+    lambda model, keywords: _deviance(model, model.iweights * model.n_trials),
     _glm_results,
     _run_glm,
+    fits_null=False,
 )
 # GEE starts from the maximum under independence, and that search also finds any separation.
-GEE_FITTING = Fitting(lambda model, keywords: _Deviance(model, gee_weights(model)), None, _run_gee)
+GEE_FITTING = Fitting(
+    lambda model, keywords: _deviance(model, gee_weights(model)), None, _run_gee, fits_null=False
+)

@@ -191,7 +191,9 @@ class Linear(Family):
 
 class LeastSquares(Linear):
     models = "OLS WLS"
-    fitting = Fitting(None, None, lambda model, keywords: model.fit(**keywords), forget_fit)
+    fitting = Fitting(
+        results=None, run=lambda model, keywords: model.fit(**keywords), refresh=forget_fit
+    )
     influence = Influence(_equations, inflation=_inflation)
 
     def error_covariance(self, model: Model) -> Any:

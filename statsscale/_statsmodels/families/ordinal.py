@@ -1,6 +1,7 @@
 """OrderedModel, whose first threshold takes the place of an intercept."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from statsmodels.genmod.families import links
 from statsscale._conversion.layout import Coefficients, Layout, Thresholds
 from statsscale._likelihood import densities
 from statsscale._likelihood.likelihood import Height, Likelihood
-from statsscale._likelihood.rows import summed
+from statsscale._likelihood.rows import row_scores, summed
 from statsscale._likelihood.smooth import Smooth
 from statsscale._statsmodels.attributes.rules import now, same
 from statsscale._statsmodels.families.common_attributes import GENERIC_RESULTS, plus_gained
@@ -29,30 +30,37 @@ class _OrderedLikelihood(Likelihood):
 
     def __init__(self, model: Model, keywords: Keywords) -> None:
         self.model, self.rows, self.offset = model, len(model.endog), offset_of(model)
-        self.starts = [model.start_params[: model.k_vars + model.k_levels - 1]]
+        shares = np.bincount(model.endog, minlength=model.k_levels).cumsum()[:-1] / self.rows
+        cuts = model.distr.ppf(shares) + np.mean(self.offset)
+        self.starts = [np.r_[np.zeros(model.exog.shape[1]), cuts[0], np.log(np.diff(cuts))]]
+        self._is_gap = np.arange(len(self.starts[0])) > model.exog.shape[1]
 
     def at(self, point: Array) -> Height:
-        model, slopes = self.model, slice(self.model.k_vars)
-        thresholds, cuts = slice(model.k_vars, None), model.transform_threshold_params(point)
-        eta = model.exog @ point[slopes] + self.offset
-
-        def predictors(rows: slice) -> Iterable[tuple[Array, Array, slice]]:
-            yield eta[rows], model.exog[rows], slopes
-            for level in (model.endog[rows], model.endog[rows] + 1):
-                yield (
-                    cuts[level],
-                    1.0 * (np.arange(model.k_levels - 1) < level[:, None]),
-                    thresholds,
-                )
-
-        def density(y: Array, eta: Smooth, lower: Smooth, upper: Smooth) -> Smooth:
-            return densities.between(model.distr, lower - eta, upper - eta)
-
-        value, gradient, hessian = summed(density, [model.endog], predictors, len(point))
-        is_gap = np.arange(len(point)) > model.k_vars
-        rates = np.exp(point * is_gap)
-        hessian = hessian * np.outer(rates, rates) + np.diag(gradient * rates * is_gap)
+        predictors, rates = partial(self._predictors_at, point), self._gap_rates(point)
+        value, gradient, hessian = summed(self._density, [self.model.endog], predictors, len(point))
+        bends = np.where(self._is_gap, gradient * rates, 0)
+        hessian = hessian * np.outer(rates, rates) + np.diag(bends)
         return Height(point, value, gradient * rates, -hessian)
+
+    def scores(self, point: Array) -> Array:
+        predictors = partial(self._predictors_at, point)
+        scores = row_scores(self._density, [self.model.endog], predictors, len(point))
+        return scores * self._gap_rates(point)
+
+    def _gap_rates(self, point: Array) -> Array:
+        return np.exp(np.where(self._is_gap, point, 0))
+
+    def _predictors_at(self, point: Array, rows: slice) -> Iterable[tuple[Array, Array, slice]]:
+        model, width = self.model, self.model.exog.shape[1]
+        offset = np.broadcast_to(self.offset, len(model.endog))[rows]
+        yield model.exog[rows] @ point[:width] + offset, model.exog[rows], slice(width)
+        cuts = model.transform_threshold_params(point)
+        for level in (model.endog[rows], model.endog[rows] + 1):
+            is_below = np.arange(model.k_levels - 1) < level[:, None]
+            yield cuts[level], is_below.astype(float), slice(width, None)
+
+    def _density(self, y: Array, eta: Smooth, lower: Smooth, upper: Smooth) -> Smooth:
+        return densities.between(self.model.distr, lower - eta, upper - eta)
 
 
 class Ordered(Family):

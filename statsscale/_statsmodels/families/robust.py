@@ -62,7 +62,7 @@ def _run_robust(model: Model, keywords: Keywords) -> Results:
 
 class Robust(Linear):
     models = "RLM"
-    fitting = Fitting(None, None, _run_robust, lambda model: model._initialize())
+    fitting = Fitting(results=None, run=_run_robust, refresh=lambda model: model._initialize())
     influence = Influence(_robust_equations)
     scale_power = 1
     results_rules = Family.results_rules | same("cov fit_options weights")
@@ -111,7 +111,7 @@ class Quantile(Linear):
     wording = Wording(
         mean=lambda fit: "median of {}" if fit.q == 0.5 else f"{fit.q:g} quantile of {{}}"
     )
-    fitting = Fitting(None, None, _run_quantile, forget_fit)
+    fitting = Fitting(results=None, run=_run_quantile, refresh=forget_fit)
     influence = Influence(_quantile_equations)
     scale_power = cov_power = 0
     results_rules = (

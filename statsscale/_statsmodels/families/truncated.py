@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -38,21 +39,48 @@ def _truncated_likelihood(model: Model, keywords: Keywords) -> Likelihood:
     return RowLikelihood(density, [model.endog], predictors, -log_factorials(model))
 
 
+def score_obs(model: Model, params: Array) -> Array:
+    """Stand in for the model's method, which logs the exposure twice and forgets `p`."""
+    likelihood = _truncated_likelihood(model, {})
+    point = likelihood.point(np.asarray(params))
+    return likelihood.scores(point) / likelihood.rates(point)
+
+
+def _get_predict_arrays(model: Model, *args: Any, **keywords: Any) -> tuple[Array, Any, float]:
+    """Move the exposure into the offset, as the negative binomial fails on an array of them."""
+    exog, offset, log_exposure = type(model)._get_predict_arrays(model, *args, **keywords)
+    return exog, offset + log_exposure, 0.0
+
+
+def _refresh_truncated(model: Model) -> None:
+    refresh_rank(model)
+    if hasattr(model, "exposure"):  # statsmodels hands the inner model its log, to be logged again
+        model.model_main.exposure = model.exposure
+
+
 class Truncated(Discrete):
     """`model.exog` has only the rows above the truncation point; `model.data` has all."""
 
     models = "TruncatedLFPoisson TruncatedLFNegativeBinomialP"
     keeps_rows = False
-    fitting = Fitting(_truncated_likelihood)
+    fitting = Fitting(_truncated_likelihood, refresh=_refresh_truncated)
     wording = Wording("linear predictor of the count part of {}", mean=None)
     model_rules = (
         Discrete.model_rules
         | same(f"_null_drop_keys model_dist trunc truncation {RESULT_CLASSES}")
+        | same("score_obs _get_predict_arrays")
         | design("model_main", lambda c, old: inner_model(c, old, c.matrix("main")))
     )
 
     def is_fitted(self, model: Model) -> Any:
         return model.data.endog > model.truncation
+
+    def copy_model(self, model: Model) -> Model:
+        copy = super().copy_model(model)
+        if hasattr(model, "truncation"):  # and not its inner model
+            for method in (score_obs, _get_predict_arrays):  # pickle saves only their names
+                setattr(copy, method.__name__, MethodType(method, copy))
+        return copy
 
 
 def _half(c: Change, old: Model, rows: Any) -> Model:

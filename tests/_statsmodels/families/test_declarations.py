@@ -47,6 +47,7 @@ def with_options():
     yield (ordered := from_formula(OrderedModel, "grade ~ b", few).fit(disp=0))
     ordered.bootstrap(2)
     yield fit_scaled(sm.GLM(d.y, sm.add_constant(d.a), F.Gaussian()))._results._change.old_results
+    yield fit_scaled(CASES["truncated poisson"].build(*RAW, d))._results._change.old_results
     yield fit_scaled(
         smf.logit("yes ~ yes_too", d.assign(yes_too=d.yes))
     )._results._change.old_results
