@@ -14,6 +14,7 @@ from statsscale._typing import Array
 
 _TOLERANCE = 1e-3  # the largest share of a variance that may be rounding error
 _HARMLESS = 1e4  # a variance may be this much smaller than its terms, with no further check
+MOVED = 1e-6  # a smaller share of a combination along an undetermined direction is rounding error
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def moved_by(rows: Array, directions: Array | None) -> Array:
     """Tell which of the combinations in `rows` change along some of the unit `directions`."""
     if directions is None:
         return np.zeros(len(rows), bool)
-    return np.linalg.norm(rows @ directions, axis=1) > 1e-6 * np.linalg.norm(rows, axis=1)
+    return np.linalg.norm(rows @ directions, axis=1) > MOVED * np.linalg.norm(rows, axis=1)
 
 
 def _asymmetry(rows: Array, cov: Array, model_cov: Array) -> Array:

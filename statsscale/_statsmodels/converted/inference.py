@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from statsscale._algebra.elimination import reduce_rows
-from statsscale._conversion.estimates import without_trimmed
+from statsscale._conversion.estimates import moved_by, without_trimmed
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.attributes.copies import plain_class
 from statsscale._statsmodels.attributes.rules import would_free
@@ -15,6 +15,7 @@ from statsscale._statsmodels.reading.constraints import (
     linear_constraints,
     require_errors,
 )
+from statsscale._typing import Array
 
 
 class Inference(Converted):
@@ -42,12 +43,18 @@ class Inference(Converted):
         if plain or not self._is_unchanged(cov_p):
             return plain_class(self).cov_params(self, r_matrix, column, scale, cov_p, other)
         sides = [np.asarray(rows) for rows in (r_matrix, r_matrix if other is None else other)]
-        matrix = self._change.conversion.matrix[:, :-1]
-        unknown = np.isnan(np.diag(self.cov_params()))
-        left, right = (
-            np.where(((rows != 0) @ unknown)[..., None], np.nan, rows @ matrix) for rows in sides
-        )
+        left, right = map(self._as_fitted, sides)
         return left @ without_trimmed(self._change.old_results.cov_params()) @ right.T
+
+    def _as_fitted(self: Any, rows: Array) -> Array:
+        """Write combinations in the fitted parameters, with NaN for those that have no error."""
+        conversion = self._change.conversion
+        fitted = rows @ conversion.matrix[:, :-1]
+        if conversion.undetermined is None:
+            is_unknown = (rows != 0) @ np.isnan(np.diag(self.cov_params()))
+        else:  # the sum of two undetermined coefficients may be determined
+            is_unknown = moved_by(np.atleast_2d(fitted), conversion.undetermined)
+        return np.where(is_unknown.reshape(*fitted.shape[:-1], 1), np.nan, fitted)
 
     def wald_test(
         self: Any,

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.attributes.copies import Cached, Overrides, plain_class
 from statsscale._statsmodels.attributes.rules import would_free
 from statsscale._statsmodels.converted.implied import with_designs
+from statsscale._statsmodels.converted.undetermined import (
+    asked_in_own_units,
+    with_errors_where_determined,
+)
 from statsscale._transforms.columns import with_units
 from statsscale._typing import Array
 
@@ -29,7 +34,9 @@ class Predictions(Overrides):
     def predict(self: Any, *args: Any, **keywords: Any) -> Any:
         native = plain_class(self).predict
         arguments = _by_keyword(self, native, args, keywords)
-        if not self._still_has("params") or self._change.family.moves_with_constant(arguments):
+        if self._change.family.moves_with_constant(arguments):
+            return asked_in_own_units(self, lambda twin: native(twin, *args, **keywords))
+        if not self._still_has("params"):
             return native(with_designs(self), *args, **keywords)
         predicted, shift = _ask_working(self, native, arguments)
         return predicted + shift if shift else predicted
@@ -38,8 +45,16 @@ class Predictions(Overrides):
         native = plain_class(self).get_prediction
         arguments = _by_keyword(self, native, args, keywords)
         if not self._is_unchanged() or self._change.family.moves_with_constant(arguments):
-            return native(with_designs(self), *args, **keywords)
-        prediction, shift = _ask_working(self, native, arguments, drop_missing=True)
+            return asked_in_own_units(self, lambda twin: native(twin, *args, **keywords))
+        flat = self._change.conversion.undetermined
+
+        def with_errors(working: Any, **named: Any) -> Any:
+            if flat is None:
+                return native(working, **named)
+            ask, same = partial(native, **named), np.eye(len(flat))
+            return with_errors_where_determined(ask, working, working.cov_params(), flat, same)
+
+        prediction, shift = _ask_working(self, with_errors, arguments, drop_missing=True)
         if arguments.get("average") and arguments.get("agg_weights") is not None:
             shift *= np.mean(arguments["agg_weights"])  # statsmodels does not normalise them
         return self._change.family.finish_prediction(self, _shift(prediction, shift), arguments)
