@@ -14,6 +14,10 @@ def bases_of(model: Any) -> dict[str, Basis]:
     return vars(model.data).get(BASES, {})
 
 
+def is_fitted_scaled(model: Any) -> bool:
+    return any(basis.is_orthogonal for basis in bases_of(model).values())
+
+
 def keep_bases(model: Any, bases: dict[str, Basis]) -> None:
     vars(model.data)[BASES] = bases
 

@@ -7,10 +7,13 @@ import pandas as pd
 import pytest
 import scipy.optimize
 import scipy.special
+import scipy.stats
 import statsmodels.api as sm
 from cases import F
-from helpers import assert_close, quietly, real
+from conftest import simulate
+from helpers import assert_close, assert_same_table, quietly, real
 from statsmodels.discrete import truncated_model as truncated
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import statsscale.api as smf
@@ -178,3 +181,81 @@ def test_never_below_a_nested_model(seed):
     whole = quietly(fit_scaled, sm.ZeroInflatedNegativeBinomialP(y, x))
     for nested in (sm.Poisson, sm.NegativeBinomial, sm.ZeroInflatedPoisson):
         assert whole.llf > np.nan_to_num(quietly(nested(y, x).fit, disp=0).llf, nan=-np.inf) - 1e-4
+
+
+def test_null_models_that_statsmodels_cannot_fit(cars):
+    fit = warned(smf.negativebinomial("carb ~ hp + wt", cars), "alpha is at 0")
+    model = truncated.HurdleCountModel.from_formula(
+        "y ~ year", real("pscl prussian"), dist="negbin"
+    )
+    hurdle = pickle.loads(pickle.dumps(quietly(fit_scaled, model)))
+    assert [fit.llnull, hurdle.llnull] == pytest.approx([-58.2045, -313.586], abs=1e-3)
+    assert np.isfinite([fit.llr_pvalue, fit.prsquared, hurdle.llr_pvalue, hurdle.prsquared]).all()
+    fit.remove_data()
+    assert pickle.loads(pickle.dumps(fit)).llnull == pytest.approx(-58.2045, abs=1e-3)
+
+
+def test_marginal_effects_need_no_error_of_alpha(cars):
+    fit = warned(smf.negativebinomial("carb ~ hp + wt", cars), "alpha is at 0")
+    expected = smf.poisson("carb ~ hp + wt", cars).fit(disp=0)
+    assert_close(fit.get_margeff().summary_frame(), expected.get_margeff().summary_frame(), 1e-4)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+@pytest.mark.parametrize("build", [smf.logit, lambda t, d: smf.glm(t, d, family=F.Binomial())])
+def test_an_error_is_missing_only_where_it_is_undetermined(data, build, cov_type):
+    data.loc[data.g == "p", "yes"] = 0  # the reference level, so the intercept has no error either
+    fit = warned(build("yes ~ a + g", data), "separation", cov_type=cov_type)
+    rows = data[data.g != "p"]
+    rest = build("yes ~ a + g", rows).fit(disp=0, cov_type=cov_type)
+    for form in (fit, standardized(fit)):
+        found = form.get_prediction(data).summary_frame().to_numpy()
+        assert np.isnan(found[data.g == "p", 1:]).all()
+        expected = rest.get_prediction(rows).summary_frame().to_numpy()
+        assert_close(found[data.g != "p"], expected, 1e-4)
+    errors = fit.t_test("g[T.r] - g[T.q] = 0, g[T.r] = 0").sd
+    assert_close(errors, np.array([rest.bse["g[T.r]"], np.nan]), 1e-4)
+    margins = fit.get_margeff().margeff_se
+    assert_close(margins, np.r_[np.nan, np.nan, rest.get_margeff().margeff_se[1] * 2 / 3], 1e-4)
+
+
+def test_an_ordered_model_with_an_extreme_value_link(cars):
+    fit = fit_scaled(OrderedModel(cars.gear, cars[["wt"]], distr=scipy.stats.gumbel_l))
+    assert (fit.converged, fit.llf) == (True, pytest.approx(-26.648, abs=1e-3))
+
+
+def test_a_tweedie_that_is_gaussian(data):
+    family = F.Tweedie(F.links.Identity(), var_power=0)
+    fit = fit_scaled(quietly(smf.glm, "b ~ a + c", data, family=family))
+    assert_close(fit.bse, smf.ols("b ~ a + c", data).fit().bse)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    "build", [smf.glm, lambda t, d, family: smf.gee(t, "group", d, family=family)]
+)
+def test_a_variance_function_of_the_users_own(build, seed):
+    data, family = simulate(seed=seed), F.Poisson()
+    family.variance = F.varfuncs.mu_squared
+    fit = fit_scaled(build("count ~ a + b", data, family=family))
+    tight = {"tol": 1e-12, "tol_criterion": "params"} if build is smf.glm else {"ctol": 1e-10}
+    assert fit.converged
+    assert_same_table(fit, build("count ~ a + b", data, family=family).fit(**tight), 1e-5)
+
+
+def test_a_mean_at_the_pole_of_its_link():
+    x, y = np.arange(8.0), np.array([0.2, 0.25, 0.3, 0.6, 2, 30, 40, 50])
+    model = quietly(sm.GLM, y, sm.add_constant(x), F.InverseGaussian(F.links.InversePower()))
+    fit = warned(model, "mean is at the end of its range")
+    # The deviance is the sum of y (eta - 1 / y)², and eta is 0 in the last row.
+    slope = (7 - x).sum() / (y @ (7 - x) ** 2)
+    assert_close(fit.params, np.array([7 * slope, -slope]), 1e-4)
+
+
+@pytest.mark.parametrize("read", [lambda m: m.weights, lambda m: getattr(m, "weights", 1)])
+def test_a_likelihood_that_reads_an_unknown_attribute(data, monkeypatch, read):
+    monkeypatch.setattr(sm.Poisson, "loglike", lambda m, at: np.sum(read(m) * m.loglikeobs(at)))
+    model = smf.poisson("count ~ a", data)
+    model.weights = data.w.to_numpy()
+    with pytest.raises(StatsScaleError, match="reads weights"):
+        fit_scaled(model)

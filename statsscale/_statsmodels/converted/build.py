@@ -15,11 +15,14 @@ from statsscale._statsmodels.converted.converted import Converted, Owned
 from statsscale._statsmodels.converted.implied import ImpliedModel, ImpliedResults, ReadsDesigns
 from statsscale._statsmodels.converted.inference import Inference
 from statsscale._statsmodels.converted.influence import Influence
+from statsscale._statsmodels.converted.null_fit import NullFit
 from statsscale._statsmodels.converted.predictions import FittedValues, Predictions, ScaledColumns
 from statsscale._statsmodels.converted.remaking import remake_results
 from statsscale._statsmodels.converted.removal import RemovingData, WithoutData
 from statsscale._statsmodels.converted.saving import Saved
+from statsscale._statsmodels.converted.undetermined import UndeterminedMargins
 from statsscale._statsmodels.families import family_of
+from statsscale._statsmodels.kept import is_fitted_scaled
 from statsscale._statsmodels.reading import rows
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Results
@@ -48,9 +51,11 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
     model, family = source.model, family_of(source.model)
     implied = bool(conversion.implied)
     mixins: dict[type, Any] = {
+        UndeterminedMargins: conversion.undetermined is not None,
         ImpliedResults: implied,
         overriding(family.reads_design, ReadsDesigns): implied,
         **dict.fromkeys(family.mixins, True),
+        NullFit: is_fitted_scaled(model) and family.fitting.fits_null,
         overriding(family.from_working + " fvalue f_pvalue" * implied, from_working): True,
         FittedValues: not family.absorbs_constant,
         ScaledColumns: conversion.recipe.by_column and hasattr(model, "formula"),
