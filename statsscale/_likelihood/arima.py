@@ -1,16 +1,29 @@
 """The likelihood of a regression with ARIMA errors, from statsmodels' Kalman filter."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 from statsmodels.tsa.statespace.tools import diff
 
+from statsscale._likelihood.arma_peaks import BandedARMA, Peak, Polynomial
 from statsscale._likelihood.likelihood import Boundary, Height, Likelihood
 from statsscale._typing import Array, Model
 
-_STEP = 1e-4
-_POLYNOMIALS = {"ar": 1, "seasonal_ar": 1, "ma": -1, "seasonal_ma": -1}  # with their signs
+_STEP = 1e-4  # of the differences: about the fourth root of the rounding error, as for a Hessian
+_DIFFUSE = 1e-2  # a forecast with this share of the filter's initial variance knows nothing yet
+_UNIT_ROOT = 0.05  # over the rows: a root this near modulus 1 is within a sliver of its error of it
+_BESIDE_UNIT_ROOT = 0.5  # over the rows: an MA root this near can cancel an AR unit root
+_AR_UNIT_ROOT = 1e-8  # an AR root that none cancels can be far nearer, and still be estimated
+_NO_NOISE = 1e-3  # an SD of the measurement error below this share of the innovations' counts as 0
+_INSIDE = 1 - 1e-9  # shrinks a start with an MA unit root, which has no partial autocorrelations
+_MOST_PEAKS = 12  # whose heights are checked by the filter
+_MOST_CLIMBS = 4  # from those
+_SAME_HEIGHT = (
+    1e-3  # of the log-likelihood: a peak that is no higher than this is not worth a climb
+)
 
 
 def places(model: Model) -> dict[str, Array]:
@@ -33,39 +46,61 @@ def ar_at_one(params: Array, at: dict[str, Array]) -> float:
     return (1 - params[at["ar"]].sum()) * (1 - params[at["seasonal_ar"]].sum())
 
 
+def diffuse_rows(model: Model) -> Array:
+    """Mark the rows that only tell the filter where the series starts, and so have no likelihood.
+
+    They depend only on the differences and the missing values. This changes the model's parameters.
+    """
+    params = np.zeros(model.k_params)
+    if not model.concentrate_scale:
+        params[-1] = model.initial_variance * _DIFFUSE**3
+    model.update(params)
+    variances = np.array(model.ssm._filter().forecast_error_cov[0, 0])
+    return variances > _DIFFUSE * model.initial_variance
+
+
 class ARIMALikelihood(Likelihood):
     """The innovation variance has a closed form, so a point holds only the other parameters.
 
     `model` has a response of about unit size, and orthogonal regressors and trend. The search
     starts from `trend`, in the units of the series' mean, and from regression coefficients of 0.
+    `changes` are the differenced trend, regressors and residuals there, with any gaps bridged.
+
+    Attributes
+    ----------
+    looks_around
+        Whether the search tries other starts than its first.
     """
 
     is_discrete = False
-    boundary_converges = True
+    boundary_converges = looks_around = True
     resolution = 1e-7
     little_gain = 1e-6
 
-    def __init__(self, model: Model, trend: Array) -> None:
-        self.model, self.places = model, places(model)
+    def __init__(self, model: Model, trend: Array, changes: Array) -> None:
+        self.model, self.places, self._changes = model, places(model), changes
         self._means = model._k_trend + model._k_exog
-        self._is_enforced = {
-            kind: model.enforce_stationarity if sign > 0 else model.enforce_invertibility
-            for kind, sign in _POLYNOMIALS.items()
+        self._polynomials = {
+            kind: Polynomial(lags, kind.endswith("ar"))
+            for kind in ("ar", "ma", "seasonal_ar", "seasonal_ma")
+            if len(lags := np.flatnonzero(getattr(model, f"polynomial_{kind}"))[1:])
         }
-        origin = np.zeros(model.k_params - 1)
-        origin[self.places["trend"]], origin[self.places["noise"]] = trend, 0.5
-
-        # A row that only tells the filter where the series starts says nothing of the parameters.
-        variances = self._filtered(origin)[1]
-        self.is_used = ~np.isnan(model.endog[:, 0]) & (variances < 1e4)
+        self._enforced = {
+            kind: each
+            for kind, each in self._polynomials.items()
+            if (model.enforce_stationarity if each.is_ar else model.enforce_invertibility)
+        }
+        self.is_used = ~np.isnan(model.endog[:, 0]) & ~diffuse_rows(model)
         self.is_used[: model.loglikelihood_burn] = False
         self.rows = int(self.is_used.sum())
 
+        self._origin = origin = np.zeros(model.k_params - 1)
+        origin[self.places["trend"]], origin[self.places["noise"]] = trend, 0.5
         usual, guess = origin.copy(), self.point(self._usual_lags())
-        for at in (self.places[kind] for kind in _POLYNOMIALS):
+        for at in (self.places[kind] for kind in self._polynomials):
             usual[at] = guess[at] if np.isfinite(guess[at]).all() else 0  # NaN if out of range
         self.starts = [usual, origin]
-        self._untried = iter([origin] * (not np.allclose(usual, origin)))
+        self._has_restarted = False
 
     def at(self, point: Array) -> Height:
         """Take differences of the residuals, which are linear in the regression coefficients."""
@@ -94,30 +129,89 @@ class ARIMALikelihood(Likelihood):
         return params
 
     def point(self, params: Array) -> Array:
-        point, at = self.model.untransform_params(params)[:-1], self.places
-        for kind in filter(self._is_enforced.get, _POLYNOMIALS):
-            point[at[kind]] = (np.arcsinh if _POLYNOMIALS[kind] > 0 else np.arctan)(point[at[kind]])
+        params, at = params.copy(), self.places
+        for kind in self._enforced.keys() & {"ma", "seasonal_ma"}:
+            params[at[kind]] *= _INSIDE ** np.arange(1, len(at[kind]) + 1)
+        point = self.model.untransform_params(params)[:-1]
+        for kind, each in self._enforced.items():  # statsmodels' are r / sqrt(1 - r²)
+            point[at[kind]] = (np.arcsinh if each.is_ar else np.arctan)(point[at[kind]])
         point[at["noise"]] /= np.sqrt(params[-1])
         if self.model.enforce_stationarity:
             point[at["trend"]] /= ar_at_one(params, at)
         return point
 
+    @cached_property
+    def peaks(self) -> list[tuple[float, float, Array]]:
+        """Points near the likelihood's peaks, each after its height and how far that is in doubt.
+
+        The search for them leaves out missing values and measurement error. Where that changes
+        their heights, the filter's own peaks may lie as much higher.
+        """
+        if len({each.is_ar for each in self._polynomials.values()}) < 2:
+            return []
+        found = []
+        for peak in BandedARMA(self._changes, list(self._polynomials.values())).peaks():
+            with suppress(np.linalg.LinAlgError):  # too near an AR unit root for the filter
+                if np.isfinite(value := self._value(self._residuals(point := self._near(peak)))):
+                    found.append((value, value - peak.value, point))
+            if len(found) == _MOST_PEAKS:
+                break
+        misses = [miss for _, miss, _ in found]
+        doubt = max(misses, default=0) - min(misses, default=0)
+        return sorted(((value, doubt, point) for value, _, point in found), key=lambda e: -e[0])
+
+    def _near(self, peak: Peak) -> Array:
+        point, at, entries = self._origin.copy(), self.places, np.zeros(len(self._origin))
+        entries[np.concatenate([at[kind] for kind in self._polynomials])] = peak.entries
+        point[: self._means] += peak.slopes
+        point[at["noise"]] = 0.1
+        for kind, each in self._polynomials.items():
+            own = entries[at[kind]]
+            point[at[kind]] = own if kind in self._enforced else each.params(own)
+        if not self.model.enforce_stationarity:
+            point[at["trend"]] *= ar_at_one(point, at)
+        return point
+
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
-        """A unit root in an MA polynomial is often a lower maximum than one inside."""
-        return () if is_interior else self._untried
+        """With both AR and MA lags there are often several peaks, and any may be the highest.
+
+        With MA lags alone, a unit root is often a lower maximum than one inside.
+        """
+        if self._has_restarted or not self.looks_around:
+            return []
+        self._has_restarted = True
+        if not self.peaks:
+            return [] if is_interior or np.allclose(*self.starts) else [self._origin]
+        lowest = max(self._value(self._residuals(point)) + _SAME_HEIGHT, self.peaks[0][0])
+        return [at for value, doubt, at in self.peaks[:_MOST_CLIMBS] if value + doubt >= lowest]
+
+    def is_beside_unit_root(self, point: Array) -> bool:
+        """Tell whether an MA root is too near modulus 1 for a peak of its own."""
+        gaps = (gap for kind, gap in self._gaps(point).items() if kind.endswith("ma"))
+        return min(gaps, default=1) < _BESIDE_UNIT_ROOT / self.rows
+
+    def _gaps(self, point: Array) -> dict[str, float]:
+        params, at = self._at_unit_variance(point), self.places
+        return {kind: each.gap(params[at[kind]]) for kind, each in self._polynomials.items()}
 
     def boundaries(self, point: Array) -> list[Boundary]:
-        found = []
-        for kind in filter(self._is_enforced.get, _POLYNOMIALS):
-            at, is_ar = self.places[kind], _POLYNOMIALS[kind] > 0
-            gaps = 1 - abs((np.tanh if is_ar else np.sin)(point[at]))
-            if (gaps < (1e-8 if is_ar else 0.05 / self.rows)).any():
-                advice = "difference the series" if is_ar else "try fewer differences or lags"
-                found.append(
-                    Boundary(list(at), f"the polynomial of {{}} has a unit root; {advice}")
-                )
-        for j in self.places["noise"]:
-            if abs(point[j]) < 1e-3:
+        at, found = self.places, []
+        for kind, gap in self._gaps(point).items():
+            is_ar = self._polynomials[kind].is_ar
+            if gap > _UNIT_ROOT / self.rows or (is_ar and kind not in self._enforced):
+                continue
+            if not is_ar:
+                advice = "try fewer differences or lags"
+            elif self.is_beside_unit_root(point):
+                advice = "an MA root may cancel it, so try fewer lags"
+            elif gap < _AR_UNIT_ROOT:
+                advice = "difference the series"
+            else:
+                continue
+            text = f"the polynomial of {{}} has a unit root; {advice}"
+            found.append(Boundary(list(at[kind]), text))
+        for j in at["noise"]:
+            if abs(point[j]) < _NO_NOISE:
                 found.append(Boundary([j], "{} is 0; leave out measurement_error"))
         return found
 
@@ -139,16 +233,11 @@ class ARIMALikelihood(Likelihood):
         return params
 
     def _at_unit_variance(self, point: Array) -> Array:
-        """Turn a point into parameters, by way of partial autocorrelations.
-
-        Those of an AR polynomial are tanh(point), as the likelihood vanishes at a unit root. Those
-        of an MA polynomial are sin(point), as it can be highest there.
-        """
-        free, at = np.append(point, 1.0), self.places
-        for kind in filter(self._is_enforced.get, _POLYNOMIALS):
-            x = point[at[kind]]  # statsmodels takes free / sqrt(1 + free**2)
-            free[at[kind]] = np.sinh(x) if _POLYNOMIALS[kind] > 0 else np.sin(x) / abs(np.cos(x))
-        params = self.model.transform_params(free)
+        """Turn a point into parameters, with 1 for the innovation variance."""
+        params, at = np.append(point, 1.0), self.places
+        for kind, each in self._enforced.items():
+            params[at[kind]] = each.params(point[at[kind]])
+        params[at["noise"]] **= 2
         if self.model.enforce_stationarity:
             params[at["trend"]] *= ar_at_one(params, at)
         return params

@@ -48,6 +48,12 @@ def first_height(likelihood: Likelihood, points: Iterable[Array]) -> Height | No
     return next(filter(None, (height_at(likelihood, point) for point in points)), None)
 
 
+def is_interior(likelihood: Likelihood, climb: Climb) -> bool:
+    """Tell whether a climb ended at a maximum where every parameter has a standard error."""
+    is_top = climb.ending == "top" and not climb.flat.size
+    return is_top and not likelihood.boundaries(climb.height.point)
+
+
 def search(
     likelihood: Likelihood,
     start: Height,
@@ -56,13 +62,12 @@ def search(
 ) -> Climb:
     """Climb from `start`, and from any further starts that the likelihood then asks for."""
     best = _climb(likelihood, start, limit, callback)
-    if best.ending == "limit":
+    if best.ending == "limit" and limit < LIMIT:  # the user asked for a short search
         return best
     for _ in range(_ROUNDS):
         earlier = best
-        is_interior = best.ending == "top" and not best.flat.size
-        is_interior = is_interior and not likelihood.boundaries(best.height.point)
-        for restart in likelihood.restarts(best.height.point, is_interior):
+        was_interior = is_interior(likelihood, best)
+        for restart in likelihood.restarts(best.height.point, was_interior):
             if (height := height_at(likelihood, restart)) is not None:
                 other = _climb(likelihood, height, limit, callback)
                 best = other if other.height.value > best.height.value + _ROUNDING else best
@@ -70,7 +75,7 @@ def search(
             break
 
     point = start.point
-    for soft in () if is_interior else likelihood.softened():
+    for soft in () if was_interior else likelihood.softened():
         other = _climb(soft, soft.at(point), limit, callback)
         point = other.height.point
         best = other._replace(height=likelihood.at(point))

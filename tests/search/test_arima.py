@@ -1,6 +1,8 @@
 """Regression with ARIMA errors. Reference values are from R's arima(method = "ML")."""
 
+import json
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -9,10 +11,14 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
+import scipy.stats
 import statsmodels.api as sm
 from helpers import assert_close, quietly, real
+from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from statsmodels.tsa.api import ARIMA, SARIMAX
+from statsmodels.tsa.arima_process import arma_acovf
 
 from statsscale import StatsScaleError, coefficients, fit_scaled, standardized, unscale
 
@@ -232,3 +238,98 @@ def test_loading_in_a_new_process(series, tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
     assert float(printed) == pytest.approx(fit.cov_params_oim.iloc[0, 0])
+
+
+def dense_llf(fit):
+    """The exact likelihood of the differenced series, from its whole covariance matrix."""
+    y = np.diff(fit.model.endog[:, 0] - fit.params.get("const", 0), fit.model.order[1])
+    covariances = arma_acovf(fit.polynomial_ar, fit.polynomial_ma, len(y), fit.params["sigma2"])
+    return scipy.stats.multivariate_normal(cov=scipy.linalg.toeplitz(covariances)).logpdf(y)
+
+
+@pytest.mark.parametrize(
+    ("source", "order", "llf"),
+    [
+        ("LakeHuron", (1, 1, 1), -106.298),
+        ("USAccDeaths", (2, 1, 1), -563.415),
+        ("USAccDeaths", (2, 1, 2), -557.145),
+        ("discoveries", (1, 1, 2), -213.841),
+        ("discoveries", (2, 0, 2), -213.695),
+        ("log JohnsonJohnson", (1, 1, 1), 27.468),
+        ("log JohnsonJohnson", (1, 1, 2), 39.790),
+        ("log JohnsonJohnson", (2, 0, 2), 38.191),
+        ("airmiles", (2, 0, 2), -202.026),
+        ("log AirPassengers", (2, 1, 2), 144.985),
+    ],
+)
+def test_the_highest_of_several_peaks(source, order, llf):
+    y = table(source.removeprefix("log ")).value
+    fit = quietly(fit_scaled, ARIMA(np.log(y) if "log" in source else y, order=order))
+    assert fit.converged
+    assert [fit.llf, dense_llf(fit)] == pytest.approx([llf, llf], abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"concentrate_scale": True},
+        {"enforce_invertibility": False},
+        {"measurement_error": True},
+    ],
+)
+def test_the_highest_peak_with_gaps_and_options(options):
+    y = table("USAccDeaths").value.astype(float)
+    start = quietly(fit_scaled, SARIMAX(y, order=(2, 1, 2))).params
+    y[[0, 17, 18, 40]] = np.nan
+    nearby = quietly(fit_scaled, SARIMAX(y, order=(2, 1, 2)), start_params=start)
+    assert quietly(fit_scaled, SARIMAX(y, order=(2, 1, 2), **options)).llf > nearby.llf - 0.02
+
+
+def test_the_warning_leads_to_a_peak_with_no_unit_root():
+    model = ARIMA(table("USAccDeaths").value, order=(2, 0, 2))
+    with pytest.warns(ConvergenceWarning, match="no unit root is only 1.02 lower") as caught:
+        best = fit_scaled(model)
+    start = json.loads(re.search(r"start_params=(\[.*\])", str(caught[0].message))[1])
+    inside = fit_scaled(model, start_params=start)
+    assert best.llf - inside.llf == pytest.approx(1.02, abs=0.01)
+    assert np.isfinite(inside.bse).all()
+    assert quietly(fit_scaled, model, start_params=best.params).llf == pytest.approx(best.llf)
+
+
+def test_a_unit_root_is_judged_by_the_roots():
+    power, errors = real("fpp2 elecdaily")[:351], []
+    x = power[["Temperature", "WorkDay"]].assign(square=power.Temperature**2)
+    for unit in (1, 1000):
+        with pytest.warns(ConvergenceWarning, match="ma.L1, ma.L2 has a unit root"):
+            fit = fit_scaled(ARIMA(power.Demand * unit, x, (2, 1, 2), (2, 0, 0, 7)))
+        errors.append(fit.bse / np.r_[[unit] * 3, [1] * 6, unit**2])
+    assert_close(*errors, 1e-3)
+    assert errors[0]["sigma2"] < 5
+
+
+@pytest.mark.parametrize("kind", [ARIMA, SARIMAX])
+def test_other_data_get_the_same_likelihood(kind):
+    y = table("presidents").value
+    fit = pickle.loads(pickle.dumps(fit_scaled(kind(y, order=(1, 1, 0)))))
+    longer = fit.apply(y[:100]).append(y[100:])
+    assert [fit.llf, fit.apply(y).llf, longer.llf] == pytest.approx([-414.72] * 3, abs=5e-3)
+    complete = fit_scaled(kind(y[20:30].reset_index(drop=True), order=(1, 1, 0)))
+    assert complete.apply(y[:10]).llf == pytest.approx(complete.apply(y[1:10].to_numpy()).llf)
+
+
+def test_errors_and_sandwich_from_the_dense_likelihood(series):
+    y, x = (each.to_numpy() for each in series)
+
+    def rows(params):
+        covariances = arma_acovf([1, -params[2]], [1, params[3]], len(y), params[4])
+        root = np.linalg.cholesky(scipy.linalg.toeplitz(covariances))
+        return scipy.stats.norm.logpdf(np.linalg.solve(root, y - x @ params[:2])) - np.log(
+            root.diagonal()
+        )
+
+    fit = fit_scaled(SARIMAX(y, x, order=(1, 0, 1)), cov_type="approx")
+    cov = np.linalg.inv(-approx_hess3(fit.params, lambda at: rows(at).sum()))
+    scores = approx_fprime(fit.params, rows, centered=True)
+    assert_close(fit.cov_params(), cov, 1e-3, floor=0.1)
+    assert_close(fit.cov_params_robust_approx, cov @ scores.T @ scores @ cov, 1e-3, floor=0.1)

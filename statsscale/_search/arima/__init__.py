@@ -12,6 +12,7 @@ _MODELS = {
     "statsmodels.tsa.arima.model.ARIMA",
     "statsmodels.tsa.statespace.sarimax.SARIMAX",
     f"{__name__}.diffuse.ARIMA",
+    f"{__name__}.diffuse.SARIMAX",
 }
 
 
@@ -20,10 +21,17 @@ def is_arima(model: Model) -> bool:
 
 
 @restorer("arima")
-def _blank_model(state: dict[str, Any]) -> Model:
+def _blank_arima(state: dict[str, Any]) -> Model:
     from statsscale._search.arima.diffuse import ARIMA
 
     return ARIMA.__new__(ARIMA)
+
+
+@restorer("sarimax")
+def _blank_sarimax(state: dict[str, Any]) -> Model:
+    from statsscale._search.arima.diffuse import SARIMAX
+
+    return SARIMAX.__new__(SARIMAX)
 
 
 @restorer("arima covariance")

@@ -1,18 +1,17 @@
 """From an `ARIMA` or `SARIMAX` model to its maximum."""
 
-from typing import Any
-
 import numpy as np
 from statsmodels.tsa.arima.model import ARIMA
 
-from statsscale._likelihood.climb import LIMIT, height_at, search
+from statsscale._likelihood.climb import height_at, is_interior, search
 from statsscale._search.arima.problem import ARIMAProblem
 from statsscale._search.arima.results import raw_results
-from statsscale._search.solve import OF_AN_OPTIMISER, refuse
-from statsscale._search.verdict import Verdict, judge
+from statsscale._search.solve import OF_AN_OPTIMISER, Reached, reach, refuse
+from statsscale._search.verdict import Verdict
 from statsscale._statsmodels.families.fitting import Keywords
-from statsscale._typing import Array, Model, Results
+from statsscale._typing import Model, Results
 
+_RIVAL = 2.0  # of the log-likelihood: the data hardly tell two peaks this close apart
 _KEYWORDS = OF_AN_OPTIMISER | {"cov_type", "cov_kwds", "full_output", "optim_score"}
 _DEFAULTS = dict.fromkeys(["includes_fixed", "return_params", "low_memory", "gls"], False)
 _DEFAULTS["transformed"] = True
@@ -35,12 +34,14 @@ def fit_arima(raw: Model, given: Keywords) -> tuple[Results, Verdict]:
         refuse(raw, f"fit_scaled has no exact map for {name}. Leave that out, or call model.fit")
 
     problem = ARIMAProblem(raw)
-    fitted, iterations, verdict = _solve(problem, keywords)
+    reached = _solve(problem, keywords)
+    verdict = reached.verdict._replace(remarks=reached.verdict.remarks + _rival(problem, reached))
+    fitted = problem.likelihood.params(reached.height.point)
     results = raw_results(problem, fitted, verdict.undetermined, keywords)
     inner = results._results
     inner.converged = verdict.converged
     inner.mle_settings = {"optimizer": keywords.get("method", "newton")}
-    inner.mle_retvals = {"converged": verdict.converged, "iterations": iterations}
+    inner.mle_retvals = {"converged": verdict.converged, "iterations": reached.iterations}
     return results, verdict
 
 
@@ -63,31 +64,44 @@ def _inexact_options(raw: Model) -> list[str]:
     return [name for name in checks if checks[name]] + sorted(set(raw._init_keys) - _OPTIONS)
 
 
-def _solve(problem: ARIMAProblem, keywords: Keywords) -> tuple[Array, int, Verdict]:
-    raw, likelihood = problem.raw, problem.likelihood
-    starts, count = likelihood.starts, len(raw.param_names)
-    if (given := keywords.get("start_params")) is not None:
-        if len(given) != count:
-            refuse(raw, f"start_params has {len(given)} values, not {count}. Pass one for each")
-        with_variance = np.append(given, [problem.size**2] * raw.concentrate_scale)
-        starts = [likelihood.point(problem.as_fitted(with_variance))]
-    start = next(filter(None, (height_at(likelihood, point) for point in starts)), None)
+def _solve(problem: ARIMAProblem, given: Keywords) -> Reached:
+    raw, keywords, count = problem.raw, dict(given), len(problem.raw.param_names)
+    if (start := given.get("start_params")) is not None:
+        if len(start) != count:
+            refuse(raw, f"start_params has {len(start)} values, not {count}. Pass one for each")
+        if raw.concentrate_scale:
+            start = np.append(start, problem.size**2)
+        keywords["start_params"] = problem.as_fitted(np.asarray(start, float))
+        problem.likelihood.looks_around = False
+    if callback := given.get("callback"):
+        keywords["callback"] = lambda fitted: callback(problem.params(fitted)[:count])
 
-    limit, callback = keywords.get("maxiter", LIMIT), keywords.get("callback")
-    is_named = "method" in keywords
-    if is_named and start:  # the search then only finds out how well that did
+    def run(keywords: Keywords) -> Results:
         options = {name: keywords[name] for name in keywords.keys() & OF_AN_OPTIMISER}
-        ours = {"start_params": likelihood.params(start.point), "warn_convergence": False}
-        ours |= {"return_params": True, "callback": None}
-        found = problem.model.fit(**{"maxiter": 1000, "disp": 0} | options | ours)
-        start, limit, callback = height_at(likelihood, likelihood.point(found)), LIMIT, None
-    if start is None:
-        refuse(raw, "its likelihood is not finite. Leave out start_params and method")
+        quiet = {"callback": None, "warn_convergence": False, "cov_type": "none"}
+        return problem.model.fit(**{"maxiter": 1000, "disp": 0} | options | quiet)
 
-    def report(point: Array) -> Any:
-        return callback and callback(problem.params(likelihood.params(point))[:count])
+    return reach(raw, problem.likelihood, keywords, run, problem.names_moved_by)
 
-    best = search(likelihood, start, limit, report)
-    reached = start if is_named else best.height
-    verdict = judge(likelihood, best, reached.value, problem.names_moved_by)
-    return likelihood.params(reached.point), best.iterations, verdict
+
+def _rival(problem: ARIMAProblem, reached: Reached) -> list[str]:
+    """Beside a maximum with a unit root, describe any peak inside that is nearly as high."""
+    likelihood, top = problem.likelihood, reached.height
+    if not (likelihood.looks_around and likelihood.boundaries(top.point)):
+        return []
+    likelihood.looks_around = False
+    for value, doubt, point in likelihood.peaks:
+        is_candidate = value + doubt > top.value - _RIVAL and not likelihood.is_beside_unit_root(
+            point
+        )
+        if is_candidate and (start := height_at(likelihood, point)):
+            other = search(likelihood, start)
+            gap = top.value - other.height.value
+            if is_interior(likelihood, other) and 0 <= gap < _RIVAL:
+                params = problem.params(likelihood.params(other.height.point))
+                listed = ", ".join(f"{each:.8g}" for each in params[: len(problem.raw.param_names)])
+                return [
+                    f"a peak with no unit root is only {gap:.2f} lower in log-likelihood, and its "
+                    f"errors may be sounder; for that one, pass start_params=[{listed}]"
+                ]
+    return []

@@ -63,7 +63,8 @@ class ARIMAProblem:
         self._data = y, z, trend @ self._trend
         self.model = self._model(concentrate_scale=False)
         drifts = fitted[: raw._k_trend] - mean * np.eye(1, raw._k_trend)[0]
-        self.likelihood = ARIMALikelihood(self.model, drifts / self.size)
+        changes = np.column_stack([design, left / self.size])
+        self.likelihood = ARIMALikelihood(self.model, drifts / self.size, changes)
 
     def params(self, fitted: Array) -> Array:
         """Turn parameters of `model` into the raw model's, but keep the variance at the end."""

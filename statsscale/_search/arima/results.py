@@ -47,9 +47,6 @@ def raw_results(
     inner.cov_params_default = covariance
     for kind in ("opg", "oim", "approx", "robust_oim", "robust_approx"):
         setattr(inner, f"_cov_params_{kind}", Covariance(model, whole, flat, kind))
-    if not raw.use_exact_diffuse:  # a missing value can leave a diffuse row after those skipped
-        inner.filter_results.llf_obs[~is_used] = 0
-        inner.filter_results.llf = inner.filter_results.llf_obs.sum()
     return results
 
 
