@@ -14,6 +14,7 @@ PARTS = {
     "report": "fitting",
     "convergence": "convergence",
     "arima": "arima",
+    "lags": "arima",
     "coverage": "intervals",
     "levels": "intervals",
     "awkward": "intervals",
