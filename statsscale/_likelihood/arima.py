@@ -181,7 +181,9 @@ class ARIMALikelihood(Likelihood):
             return []
         self._has_restarted = True
         if not self.peaks:
-            return [] if is_interior or np.allclose(*self.starts) else [self._origin]
+            return (
+                [] if is_interior or np.allclose(self.starts[0], self._origin) else [self._origin]
+            )
         lowest = max(self._value(self._residuals(point)) + _SAME_HEIGHT, self.peaks[0][0])
         return [at for value, doubt, at in self.peaks[:_MOST_CLIMBS] if value + doubt >= lowest]
 

@@ -107,16 +107,3 @@ class Fitting:
     raw_parts: Callable[[Keywords], list[str]] = lambda keywords: []
     flat_start: Callable[[Model, Any], Array] = lambda model, start: np.ravel(start, order="F")
     fits_null: bool = True
-
-
-class OwnLikelihood(Likelihood):
-    """A model's own `loglike`, `score` and `hessian`, where it is no sum over rows."""
-
-    def __init__(self, model: Model, resolution: float = Likelihood.resolution) -> None:
-        self.model, self.resolution = model, resolution
-        self.rows, self.starts = len(model.exog), [np.zeros(model.exog.shape[1])]
-
-    def at(self, point: Array) -> Height:
-        model = self.model
-        hessian = np.atleast_2d(model.hessian(point))
-        return Height(point, model.loglike(point), model.score(point), -(hessian + hessian.T) / 2)

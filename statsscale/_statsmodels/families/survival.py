@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import LikelihoodModel
+from statsmodels.discrete.conditional_models import ConditionalPoisson
 from statsmodels.genmod.families import links
 
+from statsscale._errors import StatsScaleError
+from statsscale._likelihood.conditional import ConditionalLikelihood
+from statsscale._likelihood.cox import CoxLikelihood
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.attributes.rules import design, now, same
@@ -16,9 +20,10 @@ from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
 from statsscale._statsmodels.families.fitting import (
     Fitting,
+    Found,
     Keywords,
-    OwnLikelihood,
     named_method,
+    results_at,
     standing_in,
 )
 from statsscale._statsmodels.families.influence import Equations, Influence, model_groups
@@ -36,16 +41,39 @@ def _groups(results: Results) -> Any:
     return vars(results).get("groups", results.model.groups)
 
 
+def _cox_likelihood(model: Model, keywords: Keywords | None = None) -> CoxLikelihood:
+    if not model.surv.nstrat:
+        raise StatsScaleError("Cannot fit this PHReg: it has no events. Give them the status 1.")
+    return CoxLikelihood(model.surv, model.ties)
+
+
 def _inverse_information(results: Results) -> Array:
     """With groups, `normalized_cov_params` is the robust covariance."""
     if _groups(results) is None:
         return results.normalized_cov_params
-    return np.linalg.inv(-results.model.hessian(results.params))
+    return np.linalg.inv(_cox_likelihood(results.model).at(results.params).information)
 
 
 def _equations(results: Results) -> Equations:
-    scores = np.nan_to_num(results.model.score_residuals(results.params))
+    scores = _cox_likelihood(results.model).score_residuals(results.params, len(results.model.exog))
     return Equations.of_scores(_inverse_information(results), scores)
+
+
+def _cox_results(model: Model, found: Found, keywords: Keywords) -> Results:
+    """statsmodels' score residuals are Breslow's under either method, and NaN if never at risk."""
+
+    def sandwich(params: Array) -> Array:
+        assert isinstance(found.likelihood, CoxLikelihood)
+        codes = pd.factorize(model.groups)[0]
+        if codes.min() < 0:
+            raise StatsScaleError("Cannot fit this PHReg: some rows have no group. Drop them.")
+        scores = found.likelihood.score_residuals(params, len(codes))
+        by_group = np.array([np.bincount(codes, column) for column in scores.T])
+        changes = np.linalg.solve(found.information, by_group)
+        return changes @ changes.T
+
+    with standing_in(model, robust_covariance=sandwich):
+        return results_at(model, found, keywords)
 
 
 def _refresh_hazards(model: Model) -> None:
@@ -61,9 +89,7 @@ def _run_plainly(model: Model, keywords: Keywords) -> Results:
 
 class Hazards(Family):
     models = "PHReg"
-    fitting = Fitting(
-        lambda model, keywords: OwnLikelihood(model), run=_run_plainly, refresh=_refresh_hazards
-    )
+    fitting = Fitting(_cox_likelihood, _cox_results, _run_plainly, _refresh_hazards)
     absorbs_constant = True
     main_link = links.Log()
     influence = Influence(_equations, _groups, lambda results: _groups(results) is not None)
@@ -95,14 +121,21 @@ def _in_groups(c: Change, old: Any = None) -> list[Array]:
     return [matrix[at] for _, at in positions if np.std(endog[at]) != 0]
 
 
+def _conditional_likelihood(model: Model, keywords: Keywords) -> ConditionalLikelihood:
+    if not model._n_groups:
+        raise StatsScaleError(
+            f"Cannot fit this {type(model).__name__}: its response varies within no group. Check "
+            "groups."
+        )
+    sets = pd.factorize(np.asarray(model.groups))[0]
+    offset = np.zeros(len(sets)) + np.asarray(getattr(model, "offset", 0))
+    is_count = isinstance(model, ConditionalPoisson)
+    return ConditionalLikelihood(model.endog, model.exog, offset, sets, is_count)
+
+
 class Conditional(Family):
     models = "ConditionalLogit ConditionalPoisson"
-    # Their Hessian is a numerical one.
-    fitting = Fitting(
-        lambda model, keywords: OwnLikelihood(model, resolution=1e-7),
-        run=_run_plainly,
-        refresh=lambda model: None,
-    )
+    fitting = Fitting(_conditional_likelihood, run=_run_plainly, refresh=lambda model: None)
     absorbs_constant = True
     influence = Influence(clusters=model_groups)
     wording = Wording(mean=None, has_level=False)
