@@ -1,12 +1,12 @@
 """MixedLM. Its parameters are the fixed effects, then `cov_re` and `vcomp`, each over `scale`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.linalg
-import scipy.sparse
 from statsmodels.genmod.families import links
 from statsmodels.regression.mixed_linear_model import MixedLMParams
 
@@ -27,6 +27,7 @@ from statsscale._statsmodels.families.common_attributes import plus_gained
 from statsscale._statsmodels.families.family import Family
 from statsscale._statsmodels.families.influence import Influence, model_groups
 from statsscale._statsmodels.families.mixed_fitting import MIXED_FITTING
+from statsscale._statsmodels.families.mixed_groups import RandomEffects
 from statsscale._statsmodels.families.mixed_influence import mixed_equations
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
@@ -88,11 +89,27 @@ class _ConvertedMixed(Overrides):
 
     @cached
     def random_effects(self: Any) -> dict[Any, pd.Series]:
-        converted = {}
-        for group, effects in self._change.old_results.random_effects.items():
-            matrix, names = _effects_map(self, effects.index)
-            converted[group] = pd.Series(matrix @ effects.to_numpy(), names)
-        return converted
+        change, model = self._change, self._change.old_model
+        predicted, index = RandomEffects(change.old_results), cache(pd.Index)
+        of_z, names = predicted.of_z @ _random_matrix(change).T, self.model.data.exog_re_names
+        effects = {}
+        by_group = zip(model.group_labels, of_z, *predicted.of_components, strict=True)
+        for i, (group, *values) in enumerate(by_group):
+            labels = list(names)
+            for name, columns in zip(model.exog_vc.names, model.exog_vc.colnames, strict=True):
+                labels += [f"{name}[{column}]" for column in columns[i]]
+            own = np.concatenate(values) * change.factor
+            effects[group] = pd.Series(own, index(tuple(labels)), copy=False)
+        return effects
+
+    @cached
+    def fittedvalues(self: Any) -> Array:
+        return self._change.response(RandomEffects(self._change.old_results).fitted)
+
+    @cached
+    def resid(self: Any) -> Array:
+        source = self._change.old_results
+        return (source.model.endog - RandomEffects(source).fitted) * self._change.factor
 
     @cached
     def random_effects_cov(self: Any) -> dict[Any, pd.DataFrame]:
@@ -180,7 +197,7 @@ class Mixed(Family):
         | now("exog_re_names_full", _triangle_names)
         | design("exog_re", lambda c, old: c.matrix("random"))
     )
-    from_working = "resid df_modelwc"
+    from_working = "df_modelwc"
     reads_design = "bse_fe bse_re"
     mixins = (_ConvertedMixed,)
 
