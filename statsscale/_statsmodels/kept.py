@@ -8,6 +8,7 @@ from statsscale._typing import Array
 KEPT_SPECS = "statsscale_specs"  # descriptions of designs, which statsmodels would lose
 BASES = "statsscale_bases"
 UNDETERMINED = "statsscale_undetermined"
+WHOLE_COMPONENTS = "statsscale_whole_components"  # set if vc_formula was built from all the rows
 
 
 def bases_of(model: Any) -> dict[str, Basis]:

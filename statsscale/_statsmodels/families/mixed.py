@@ -1,7 +1,7 @@
 """MixedLM. Its parameters are the fixed effects, then `cov_re` and `vcomp`, each over `scale`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from statsscale._statsmodels.families.mixed_fitting import MIXED_FITTING
 from statsscale._statsmodels.families.mixed_groups import RandomEffects
 from statsscale._statsmodels.families.mixed_influence import mixed_equations
 from statsscale._statsmodels.families.wording import Wording
+from statsscale._statsmodels.kept import WHOLE_COMPONENTS
 from statsscale._typing import Array, Model, Results
 
 
@@ -90,17 +91,19 @@ class _ConvertedMixed(Overrides):
     @cached
     def random_effects(self: Any) -> dict[Any, pd.Series]:
         change, model = self._change, self._change.old_model
-        predicted, index = RandomEffects(change.old_results), cache(pd.Index)
+        predicted, components = RandomEffects(change.old_results), model.exog_vc
         of_z, names = predicted.of_z @ _random_matrix(change).T, self.model.data.exog_re_names
-        effects = {}
-        by_group = zip(model.group_labels, of_z, *predicted.of_components, strict=True)
-        for i, (group, *values) in enumerate(by_group):
-            labels = list(names)
-            for name, columns in zip(model.exog_vc.names, model.exog_vc.colnames, strict=True):
+        by_group = zip(of_z, *predicted.of_components, strict=True)
+        labels, ends = [], [0]
+        for i in range(model.n_groups):
+            labels += names
+            for name, columns in zip(components.names, components.colnames, strict=True):
                 labels += [f"{name}[{column}]" for column in columns[i]]
-            own = np.concatenate(values) * change.factor
-            effects[group] = pd.Series(own, index(tuple(labels)), copy=False)
-        return effects
+            ends.append(len(labels))
+        # Slicing one Series is much faster than making one for each group.
+        whole = pd.Series(np.concatenate(list(chain(*by_group))) * change.factor, labels)
+        pieces = (whole.iloc[start:end] for start, end in pairwise(ends))
+        return dict(zip(model.group_labels, pieces, strict=True))
 
     @cached
     def fittedvalues(self: Any) -> Array:
@@ -191,7 +194,7 @@ class Mixed(Family):
     )
     data_rules = (
         Family.data_rules
-        | same("vcomp_names")
+        | same(f"vcomp_names {WHOLE_COMPONENTS}")
         | now("_param_names", lambda c, old: list(c.names))
         | now("exog_re_names", _random_names)
         | now("exog_re_names_full", _triangle_names)
@@ -218,7 +221,7 @@ class Mixed(Family):
     def unconverted_columns(self, model: Model) -> dict[str, Sequence[str]]:
         components = zip(model.exog_vc.names, model.exog_vc.colnames, strict=True)
         return {
-            f"the variance component {name!r}": sorted({str(n) for names in groups for n in names})
+            f"the variance component {name!r}": list(set().union(*groups))
             for name, groups in components
         }
 
