@@ -18,6 +18,7 @@ from statsscale._engines.formula import formula
 from statsscale._engines.frames import for_engine, restore_frame
 from statsscale._engines.patsy_factor import remember_levels
 from statsscale._errors import StatsScaleError
+from statsscale._statsmodels.components import with_components
 from statsscale._statsmodels.error_structure import ErrorStructure
 from statsscale._statsmodels.kept import KEPT_SPECS
 from statsscale._statsmodels.reading.recovery import build
@@ -27,7 +28,7 @@ from statsscale._syntax.colons import find_scale_calls
 from statsscale._transforms.columns import as_pandas
 from statsscale._transforms.functions import FUNCTIONS, in_scope
 from statsscale._transforms.scale import scale
-from statsscale._typing import Model
+from statsscale._typing import Indices, Model
 
 FromFormula = TypeVar("FromFormula", bound=Callable[..., Model])
 
@@ -75,35 +76,65 @@ def _build(
     keywords["eval_env"] = eval_env(used)
     structure = keywords.pop("sigma") if isinstance(keywords.get("sigma"), ErrorStructure) else None
 
+    def built(text: str, frame: Any) -> pd.DataFrame:
+        return build(formula(text), frame, used, not uses_formulaic(), True)
+
     data = arguments["data"]
     is_frame = isinstance(data, pd.DataFrame) or hasattr(data, "to_pandas")
-    reads_frame_itself = {"re_formula", "groups"} & call.signature.parameters.keys()
-    if is_frame and isinstance(arguments["formula"], str) and not reads_frame_itself:
-        if arguments.get("subset") is not None:
-            data = _take_subset(as_pandas(data), arguments)
+    if is_frame and isinstance(arguments["formula"], str):
+        data = _rows_to_fit(data, arguments, is_mixed="vc_formula" in call.signature.parameters)
         named = [v for v in (*arguments.values(), *keywords.values()) if type(v) is str]
-        arguments["data"] = for_engine(as_pandas(data), arguments["formula"], named)
-
-    model = from_formula(*call.args, **call.kwargs)
-    if arguments["data"] is not data:
+        text = " + ".join(map(str, _formulas(arguments)))
+        arguments["data"] = for_engine(as_pandas(data), text, named)
+    frame = arguments["data"]
+    if arguments.get("vc_formula") and "groups" in keywords:
+        model = with_components(arguments | {"data": as_pandas(frame)}, built)
+    else:
+        model = from_formula(*call.args, **call.kwargs)
+    if frame is not data:
         restore_frame(model, data)
     if isinstance(spec := vars(model.data).get(SPEC_ATTRIBUTE), patsy.DesignInfo):
         remember_levels(spec)
     order_specs(model)
     vars(model.data)[KEPT_SPECS] = specs = {}
     if arguments.get("re_formula") not in (None, "1"):  # statsmodels keeps no description of it
-        built = build(arguments["re_formula"], model.data.frame, used, not uses_formulaic(), True)
-        specs["random"] = spec_of(built)
+        specs["random"] = spec_of(built(arguments["re_formula"], frame))
     return model if structure is None else structure.applied_to(model)
 
 
-def _take_subset(frame: pd.DataFrame, arguments: dict[str, Any]) -> pd.DataFrame:
-    """Apply `subset` to the frame, and to the keywords that have a value for each of its rows."""
-    rows = pd.Series(np.arange(len(frame)), frame.index).loc[arguments["subset"]].to_numpy()
-    for name, value in arguments["kwargs"].items():
-        if isinstance(value, pd.Series | np.ndarray) and value.shape == (len(frame),) != rows.shape:
-            arguments["kwargs"][name] = value.take(rows)
-    arguments["subset"] = None
+def _formulas(arguments: Mapping[str, Any]) -> list[Any]:
+    """List the main formula, and then any for random effects or a GEE's dependence."""
+    others = [arguments.get("re_formula"), *(arguments.get("vc_formula") or {}).values()]
+    others.append(arguments["kwargs"].get("dep_data"))
+    return [arguments["formula"], *(each for each in others if isinstance(each, str))]
+
+
+def _rows_to_fit(data: Any, arguments: dict[str, Any], is_mixed: bool) -> Any:
+    """Apply `subset`, which some models ignore; and drop a mixed model's incomplete rows.
+
+    Its own `missing` would do that too late for the designs of its random effects.
+    """
+    if (subset := arguments.pop("subset", None)) is not None:
+        frame = as_pandas(data)
+        rows = pd.Series(np.arange(len(frame)), frame.index).loc[subset].to_numpy()
+        data = _take(frame, rows, arguments)
+    groups = arguments["kwargs"].get("groups")
+    if is_mixed and arguments.get("missing") == "drop" and groups is not None:
+        frame = as_pandas(data)
+        mentioned = names_in(" ".join(_formulas(arguments)), dict.fromkeys(frame))
+        has_group = np.asarray(pd.notna(frame[groups] if isinstance(groups, str) else groups))
+        rows = np.flatnonzero(frame[list(mentioned)].notna().all(axis=1) & has_group)
+        data, arguments["missing"] = _take(frame, rows, arguments), "none"
+    return data
+
+
+def _take(frame: pd.DataFrame, rows: Indices, arguments: dict[str, Any]) -> pd.DataFrame:
+    """Take `rows` of the frame, and of the arguments that have a value for each of its rows."""
+    for holder in (arguments, arguments["kwargs"]):
+        for name, value in holder.items():
+            is_column = isinstance(value, pd.Series | np.ndarray | list) and name != "drop_cols"
+            if is_column and np.shape(value) == (len(frame),) != rows.shape:
+                holder[name] = (np.array(value) if type(value) is list else value).take(rows)
     return frame.iloc[rows]
 
 
@@ -116,8 +147,7 @@ def names_in(text: Any, names: Mapping[str, Any]) -> dict[str, Any]:
 
 def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
     """Pick those of the caller's `names` that the formulas mention, and add our transforms."""
-    others = [arguments.get("re_formula"), *(arguments.get("vc_formula") or {}).values()]
-    texts = [each for each in (arguments["formula"], *others) if each]
+    texts = _formulas(arguments)
     used = {name: value for each in texts for name, value in names_in(each, names).items()}
     text = " ".join(map(str, texts))
     for name in ("center", "standardize") if uses_formulaic() else ():
@@ -132,7 +162,7 @@ def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[
                 "or use the patsy engine."
             )
         used["scale"] = scale
-    # patsy's factors bind ours themselves, but not in vc_formula, which statsmodels parses.
+    # patsy's factors bind ours themselves, but formulaic's do not.
     called = {name for name in in_scope(used) if re.search(rf"(?<![\w.]){name}\s*\(", text)}
     ours = {name: FUNCTIONS[name] for name in called - {"scale"}}
     return {"scale": scale} | used | ours

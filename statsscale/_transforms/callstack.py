@@ -51,6 +51,14 @@ def calling_term() -> str | None:
     return str(variables["expr"]) if function.endswith("_evaluate") else None
 
 
+def is_called_by_group() -> bool:
+    """Tell whether statsmodels is building a mixed model's `vc_formula`, one group at a time."""
+    for name, frame in _frames():
+        if name.startswith("statsmodels.") and name.endswith(".from_formula"):
+            return "mixed_linear_model" in name and "vc_name" in frame.f_locals
+    return False
+
+
 def link_sibling_factors() -> None:
     """Let each factor that patsy is learning reach the others' states.
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from statsscale._errors import StatsScaleError
-from statsscale._transforms.callstack import calling_term, link_sibling_factors
+from statsscale._transforms.callstack import calling_term, is_called_by_group, link_sibling_factors
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,8 +42,17 @@ class Transform(ABC):
         transform.learn()
         return transform.transform(*args, **keywords)
 
+    @classmethod
+    def refuse_by_group(cls, term: str | None, *args: Any, **keywords: Any) -> None:
+        if is_called_by_group() and cls.needs_state(*args, **keywords):
+            raise StatsScaleError(
+                f"Cannot evaluate {term} in vc_formula: statsmodels would learn its constants anew "
+                "in each group. Build the model with statsscale.api.mixedlm."
+            )
+
     def memorize_chunk(self, *args: Any, **keywords: Any) -> None:
         try:
+            self.refuse_by_group(calling_term(), *args, **keywords)
             self.see(calling_term(), *args, **keywords)
             link_sibling_factors()
         except StatsScaleError as error:
@@ -95,6 +104,7 @@ def stateful(kind: type[Transform]) -> Callable[[Function], Function]:
                     f"Cannot evaluate {call}: under formulaic, predict would not know this name. "
                     f"{how_to_call(name)}."
                 )
+            kind.refuse_by_group(call, *args, **keywords)
             add_to_formulaic(function)
             return kind.under_formulaic(call, state, *args, **keywords)
 

@@ -8,7 +8,7 @@ import statsmodels.formula.api as plain
 from helpers import assert_close, assert_same_table, quietly
 
 import statsscale.api as smf
-from statsscale import StatsScaleError, ar1, slopes, standardized, unscale
+from statsscale import StatsScaleError, ar1, fit_scaled, slopes, standardized, unscale
 
 FRAMES = {
     "duplicate index": lambda d: d.set_axis(d.group),
@@ -92,3 +92,41 @@ def test_values_whose_variances_no_float_holds(data, size, text):
         unscale(fit)
     expected = standardized(smf.ols(text, data.assign(x=data.c)).fit())
     assert_same_table(standardized(fit), expected)
+
+
+GROUPED = {
+    "mixedlm": lambda d, **more: smf.mixedlm(
+        "y ~ a + g", d, groups="h", re_formula="0 + np.log(a)", missing="drop", **more
+    ),
+    "components": lambda d, **more: smf.mixedlm(
+        "y ~ a + g", d, groups="group", vc_formula={"h": "0 + h"}, missing="drop", **more
+    ),
+    "gee": lambda d, **more: smf.gee("y ~ a + g", "group", d, **more),
+    "gee by text": lambda d, **more: smf.gee("y ~ a + g + h", "h", d, **more),
+    "phreg": lambda d, **more: smf.phreg("time ~ a + g", d, status="yes", strata="h", **more),
+    "conditional": lambda d, **more: smf.conditional_logit("yes ~ 0 + a", d, groups="h", **more),
+}
+
+
+def assert_same_rows(model, expected):
+    assert model.exog_names == expected.exog_names
+    ours, theirs = (quietly(fit_scaled, each) for each in (model, expected))
+    assert_close(np.asarray(ours.params), np.asarray(theirs.params))
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+@pytest.mark.parametrize("family", GROUPED)
+def test_any_frame_in_models_with_groups(engine, data, kind, family):
+    if family in ("mixedlm", "components"):
+        data.loc[8, "a"] = np.nan
+    assert_same_rows(GROUPED[family](FRAMES[kind](data)), GROUPED[family](data.dropna()))
+
+
+@pytest.mark.parametrize("family", GROUPED)
+def test_subset_is_never_ignored(engine, data, family):
+    assert_same_rows(GROUPED[family](data, subset=data.c > 28), GROUPED[family](data[data.c > 28]))
+
+
+def test_subset_reaches_arrays(sleep):
+    model = smf.mixedlm("Reaction ~ Days", sleep, groups=sleep.Subject, subset=sleep.Days >= 2)
+    assert (model.nobs, model.fit().params["Days"]) == (144, pytest.approx(11.435, abs=1e-3))

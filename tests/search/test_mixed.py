@@ -6,13 +6,17 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
+import statsmodels.formula.api as native
 from helpers import assert_close, assert_same_table, quietly, real
 from statsmodels.base._penalties import PSD
 from statsmodels.regression.mixed_linear_model import MixedLMParams
+from statsmodels.tools.numdiff import approx_fprime
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import statsscale.api as smf
-from statsscale import StatsScaleError, fit_scaled
+from statsscale import StatsScaleError, fit_scaled, poly, scale, unscale
+from statsscale._statsmodels.versions import eval_env
 
 
 def test_mixed_keywords_keep_their_meaning(sleep):
@@ -99,3 +103,88 @@ def test_a_component_in_raw_units(unit):
     assert fit.converged
     assert fit.llf - np.log(unit) == pytest.approx(-737.964, abs=1e-3)
     assert fit.bse["pop"] / unit == pytest.approx(7.108e-7, rel=1e-3)
+
+
+def nested(seed=0, schools=12):
+    """Schools have from 1 to 9 classes, of 1 to 5 pupils each. The rows are shuffled."""
+    rng = np.random.default_rng(seed)
+    school = np.repeat(np.arange(schools), rng.integers(1, 10, schools))
+    room = rng.permutation(np.repeat(np.arange(len(school)), rng.integers(1, 6, len(school))))
+    frame = pd.DataFrame({"school": school[room], "room": room, "x": rng.normal(3, 1, len(room))})
+    frame["name"], frame["half"] = "r" + frame.room.astype(str), rng.choice(["a", "b"], len(room))
+    effects = rng.normal(size=(3, len(school)))
+    frame["y"] = (
+        2 * effects[0, frame.school] + effects[1, frame.school] * frame.x + effects[2, room]
+    )
+    frame["y"] += rng.normal(size=len(room)) + effects[0, room] * (frame.half == "a")
+    return frame.astype({"name": object, "half": object})
+
+
+COMPONENTS = [
+    {"re_formula": "1", "vc_formula": {"room": "0 + C(room)"}},
+    {"re_formula": "1", "vc_formula": {"x": "0 + x", "room": "name - 1"}},
+    {"re_formula": "x", "vc_formula": {"room": "0 + C(room)"}, "use_sparse": True},
+    {"vc_formula": {"room": "0 + x:C(room)", "one": "1"}},
+    {"re_formula": "1", "vc_formula": {"room": "C(room)"}},
+]
+
+
+@pytest.mark.parametrize("options", COMPONENTS)
+@pytest.mark.parametrize("reml", [True, False])
+def test_components_against_statsmodels(engine, options, reml):
+    frame = nested()
+    model, plain = (
+        api.mixedlm("y ~ x", frame, groups="school", **options) for api in (smf, native)
+    )
+    assert model.exog_vc.colnames == plain.exog_vc.colnames
+    assert model.data.param_names == plain.data.param_names
+    fit = fit_scaled(model, reml=reml)
+    if options.get("use_sparse"):  # on which statsmodels' own results fail
+        plain = native.mixedlm("y ~ x", frame, groups="school", **options | {"use_sparse": False})
+    refit = quietly(plain.fit, fit.params_object, reml=reml, method="bfgs", gtol=1e-7)
+    assert_same_table(fit, refit, 1e-4)
+    for name in ("llf", "random_effects", "fittedvalues", "resid"):
+        assert_close(getattr(fit, name), getattr(refit, name), 1e-4, name, floor=1)
+
+
+def test_crossed_components_against_the_dense_likelihood():
+    frame = nested(1, 30).assign(one=1, other=lambda d: d.index % 17)
+    components = {"a": "0 + C(school)", "b": "0 + C(other):half"}
+    frame["y"] += np.random.default_rng(0).normal(size=34)[2 * frame.other + (frame.half == "a")]
+    fit = fit_scaled(smf.mixedlm("y ~ x", frame, groups="one", vc_formula=components), reml=False)
+    cells = frame.school.to_numpy(), (2 * frame.other + (frame.half == "a")).to_numpy()
+
+    def llf(params):
+        v = sum(each * np.equal.outer(c, c) for each, c in zip(params[2:4], cells, strict=True))
+        cov = params[4] * (v + np.eye(len(frame)))
+        return scipy.stats.multivariate_normal(params[0] + params[1] * frame.x, cov).logpdf(frame.y)
+
+    params = np.append(fit.params, fit.scale)
+    assert fit.llf == pytest.approx(llf(params))
+    assert abs(approx_fprime(params, llf, centered=True)).max() < 1e-3
+
+
+@pytest.mark.parametrize("text", ["0 + poly(Days, 1)", "0 + scale(Days)"])
+def test_a_components_constants_are_those_of_all_rows(engine, sleep, text):
+    rows = sleep[sleep.Days < 4 + sleep.Subject % 7]
+    options = {"groups": "Subject", "re_formula": "1", "vc_formula": {"v": text}}
+    fit = fit_scaled(smf.mixedlm("Reaction ~ Days", rows, **options))
+    assert [fit.params["Days"], fit.llf] == pytest.approx([9.356, -550.928], abs=1e-3)
+    scaled = unscale(quietly(smf.mixedlm("Reaction ~ scale(Days)", rows, **options).fit))
+    assert_close(scaled.vcomp, fit.vcomp, 1e-2)
+    with pytest.raises(Exception, match=r"anew in each group.*statsscale\.api"):
+        names = eval_env({"poly": poly, "scale": scale})
+        native.mixedlm("Reaction ~ Days", rows, eval_env=names, **options)
+
+
+def test_missing_values_in_a_component(engine):
+    frame, options = (
+        nested(),
+        {"groups": "school", "vc_formula": {"room": "0 + name", "x": "0 + x"}},
+    )
+    holes = frame.assign(name=frame.name.where(frame.index > 3)).set_axis(frame.index // 2)
+    with pytest.raises(StatsScaleError, match="missing='drop'"):
+        smf.mixedlm("y ~ half", holes, **options)
+    fit = fit_scaled(smf.mixedlm("y ~ half", holes, missing="drop", **options))
+    assert_same_table(fit, fit_scaled(smf.mixedlm("y ~ half", frame[4:], **options)))
+    assert fit.resid.index.equals(holes.index[4:])

@@ -8,6 +8,7 @@ from statsscale._algebra.expansion import out_of_range
 from statsscale._conversion.estimates import Estimates, require_precise
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
+from statsscale._statsmodels.kept import WHOLE_COMPONENTS
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.expression import SCALING_CALL
 from statsscale._typing import Results
@@ -16,12 +17,17 @@ from statsscale._typing import Results
 def refuse_hidden_scaling(fit: Fit, conversion: Conversion) -> None:
     """Refuse scaled variables in designs that `conversion` does not reach."""
     mentions = [rf"(?<!\w){re.escape(name)}(?!\w)" for name in conversion.recipe.prescaled]
-    scaled = re.compile("|".join([SCALING_CALL.pattern, *mentions]))
+    if WHOLE_COMPONENTS not in vars(fit.model.data):
+        mentions += [SCALING_CALL.pattern, r"(?<![\w.])(?:poly|within|between)\((?!.*raw=True)"]
+    if not mentions:
+        return
+    scaled = re.compile("|".join(mentions))
     for place, names in fit.family.unconverted_columns(fit.model).items():
-        for name in filter(scaled.search, names):
+        for name in sorted(filter(scaled.search, map(str, names))):
             raise StatsScaleError(
                 f"Cannot convert {place}: {name} is scaled, and statsmodels keeps no constants "
-                "for that design. Use the raw variable there or, in mixedlm, move it to re_formula."
+                "for that design. Use the raw variable there or, for a transform in mixedlm, build "
+                "the model with statsscale.api."
             )
 
 

@@ -76,7 +76,7 @@ def test_mixed_refusals(sleep):
         )
 
     with pytest.raises(StatsScaleError, match="variance component 'slope'"):
-        unscale(run(vc_formula={"slope": "0 + scale(Days)"}))
+        unscale(run(plain, vc_formula={"slope": "0 + standardize(Days)"}))
     with pytest.raises(
         StatsScaleError, match=r"random effects scale\(Days\): they imply Intercept"
     ):
