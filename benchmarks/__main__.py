@@ -11,6 +11,8 @@ PARTS = {
     "functions": "speed",
     "fitting": "fitting",
     "mixed": "fitting",
+    "risk": "risk_sets",
+    "effects": "risk_sets",
     "report": "fitting",
     "convergence": "convergence",
     "arima": "arima",
