@@ -8,7 +8,9 @@ from typing import Any
 
 from statsscale._errors import StatsScaleError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+# Set on the data of a fit in which within(scale(x), g) is to stay as it is, as in formats 1 to 3.
+SCALED_INSIDE_GROUPS = "statsscale_scaled_inside_groups"
 
 _Restorer = Callable[[dict[str, Any]], Any]
 _RESTORERS: dict[str, _Restorer] = {}
@@ -31,7 +33,7 @@ def restore(version: int, kind: str, state: dict[str, Any]) -> Any:
             f"This was saved in format {version}, and this statsscale reads formats up to "
             f"{FORMAT_VERSION}. Upgrade statsscale."
         )
-    for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
+    for migrate in (_from_format_1, _from_format_2, _from_format_3)[version - 1 :]:
         state = migrate(kind, state)
     return _RESTORERS[kind](state)
 
@@ -62,4 +64,12 @@ def _from_format_2(kind: str, state: dict[str, Any]) -> dict[str, Any]:
     if kind != "converted":
         return state
     as_then = {"shared": None, "opens_orthogonal": False}
+    return state | {n: state[n] and state[n] | as_then for n in ("recipe", "previous")}
+
+
+def _from_format_3(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    if kind != "converted":
+        return state
+    vars(state["source"].model.data)[SCALED_INSIDE_GROUPS] = True
+    as_then: dict[str, Any] = {"whole": {}, "statistics": {}}
     return state | {n: state[n] and state[n] | as_then for n in ("recipe", "previous")}

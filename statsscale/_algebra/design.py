@@ -160,6 +160,7 @@ class Engine(ABC):
     def __init__(self, dtypes: Mapping[Hashable, Any] | None = None) -> None:
         self.dtypes = dtypes  # of the columns of the frame, if that is known
         self.group_calls: set[str] = set()  # the keys of the calls of `within` and `between`
+        self.derived: dict[str, Any] = {}  # by key, the states of those that were not typed so
 
     def name(self, code: str) -> str:
         """Name a factor as the engine would if `code` were typed in a formula."""

@@ -1,9 +1,11 @@
 """Opening a numeric factor: from its code to sums, products and powers of atoms."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import reduce
+from operator import add, or_
 from typing import Literal, TypeAlias
 
 from statsscale._algebra.design import Constants, Design, Engine, Factor, Recurrence
@@ -128,17 +130,24 @@ class OpeningRule:
     ----------
     prescaled
         The variables that were scaled before the fit.
-    powers, orthogonal
+    opens_powers, opens_orthogonal
         Whether a call that lists a variable's powers, or its orthogonal polynomials, is opened.
     shared
         The keys of atoms that a design holds in several guises, such as x and ``x / 10``.
+    whole
+        The keys of the powers that are not opened, unless they hold something scaled.
+    statistics
+        The values of calls such as ``x.mean()``, by key. They count as numbers.
     """
 
+    prescaled: Mapping[str, Constants] = field(default_factory=dict)
+    _: KW_ONLY
     opening: Opening = "monomials"
-    prescaled: Collection[str] = ()
-    powers: bool = True
+    opens_powers: bool = True
+    opens_orthogonal: bool = True
     shared: Collection[str] = ()
-    orthogonal: bool = True
+    whole: Collection[str] = ()
+    statistics: Mapping[str, float] = field(default_factory=dict)
 
 
 def open_factor(factor: Factor, engine: Engine, rule: OpeningRule) -> Form:
@@ -156,14 +165,50 @@ def open_factor(factor: Factor, engine: Engine, rule: OpeningRule) -> Form:
     return form
 
 
-def shared_atoms(design: Design) -> list[str]:
+def _as_inputs(design: Design, rule: OpeningRule) -> Iterator[tuple["_Opener", Form]]:
+    rule = replace(rule, opening="inputs", shared=())
+    for factor in (factor for factor in design.factors if factor.levels is None):
+        opener = _Opener(factor, design.engine, rule)
+        yield opener, opener.open(opener.expression.tree)
+
+
+def shared_atoms(design: Design, rule: OpeningRule) -> list[str]:
     """Return the keys of atoms that stand in `design` in more than one guise."""
     guises = defaultdict(set)
-    for factor in (factor for factor in design.factors if factor.levels is None):
-        opener = _Opener(factor, design.engine, OpeningRule("inputs"))
-        for name, atom in atoms(opener.open(opener.expression.tree)).items():
-            guises[opener.underlying(atom)].add(name)
+    for opener, form in _as_inputs(design, rule):
+        for name, atom in atoms(form).items():
+            guises[opener.underlying(atom).key].add(name)
     return [name for name, each in guises.items() if len(each) > 1]
+
+
+def whole_powers(design: Design, rule: OpeningRule) -> list[str]:
+    """Return the keys of the powers that are scaled whole, as opening them would invent a term.
+
+    A power is opened only if its base is a multiple or shift of a variable, or of one of the terms.
+    """
+    opened, terms, whole = list(_as_inputs(design, rule)), set(), []
+    for opener, form in opened:
+        terms |= {opener.underlying(atom).key for atom, n in _exponents(form) if n == 1}
+    for opener, form in opened:
+        for power in (each for each in walk(form) if isinstance(each, Power | Product)):
+            bases = [opener.underlying(atom) for atom, n in _exponents(power) if n > 1]
+            if not all(variable_name(base.core) or base.key in terms for base in bases):
+                whole.append(key(_without_identity(power.node)))
+    return whole
+
+
+def _exponents(form: Form) -> list[tuple[Atom, int]]:
+    """Pair each atom with its highest exponent in `form`; in a list of powers, with the first."""
+
+    def count(form: Form) -> Counter:
+        if not isinstance(form, Operation):
+            return Counter(list(atoms(form)))
+        parts = list(map(count, form.parts))
+        if isinstance(form, Power):
+            return Counter({name: n * form.exponent for name, n in parts[0].items()})
+        return reduce(or_ if isinstance(form, Sum) else add, parts)
+
+    return [(atoms(form)[name], n) for name, n in count(form).items()]
 
 
 def _is_affine(form: Form) -> bool:
@@ -202,10 +247,14 @@ class _Opener:
             return Scaled(node, (self.open(argument, True),), constants, label, code)
         if self.rule.opening == "nothing":
             return self.atom(node)
-        if self.rule.orthogonal and isinstance(core, ast.Call) and key(core) in self.recurrences:
+        if (
+            self.rule.opens_orthogonal
+            and isinstance(core, ast.Call)
+            and key(core) in self.recurrences
+        ):
             part = self.open(first_argument(core))
             return Orthogonal(node, (part,), self.recurrences[key(core)], key(core.func))
-        if self.rule.powers and isinstance(core, ast.Call) and self.engine.lists_powers(core):
+        if self.rule.opens_powers and isinstance(core, ast.Call) and self.engine.lists_powers(core):
             return Powers(node, (self.open(first_argument(core)),))
         if under_scale and len(operands := self.expression.colon_operands(core)) > 1:
             return Interaction(node, tuple(self.open(operand) for operand in operands))
@@ -222,6 +271,8 @@ class _Opener:
                 isinstance(f, Product | Power) or (isinstance(f, Atom) and variable_name(f.core))
                 for f in walk(form)
             )
+        if key(_without_identity(form.node)) in self.rule.whole:
+            return False
         if _is_affine(form) and not atoms(form).keys().isdisjoint(self.rule.shared):
             return True
         # A hinge, such as (x - 5) * (x > 5), is one input.
@@ -230,11 +281,11 @@ class _Opener:
             return False
         return not isinstance(form, Sum)
 
-    def underlying(self, atom: Atom) -> str:
-        """Return the key of what `atom` is a shift or a multiple of, or else its own."""
+    def underlying(self, atom: Atom) -> Atom:
+        """Return what `atom` is a shift or a multiple of, or else itself."""
         form = self.arithmetic(atom.node, atom.core)
         if form is None or not _is_affine(form):
-            return atom.key
+            return atom
         return self.underlying(*atoms(form).values())
 
     def number(self, node: ast.expr, certain: bool = False) -> float | None:
@@ -243,6 +294,8 @@ class _Opener:
                 return value
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value) | float(value))):
                 return -value
+        if self.rule.statistics and key(node) in self.rule.statistics:
+            return self.rule.statistics[key(node)]
         return self.engine.scalar(node, certain)
 
     def arithmetic(self, node: ast.expr, core: ast.expr) -> Form | None:

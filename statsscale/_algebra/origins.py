@@ -54,7 +54,7 @@ class ColumnOrigin:
 
 
 def origins(target: Target) -> list[ColumnOrigin]:
-    shared = shared_atoms(target.source)
+    shared = shared_atoms(target.source, target.units)
     plain = replace(target.units, prescaled={}, standard={}, opening="monomials", shared=shared)
     return [each for block in target.design.blocks for each in _of_block(target, block, plain)]
 

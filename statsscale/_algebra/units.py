@@ -1,7 +1,7 @@
 """The units to convert to, and what a form becomes in them: as a polynomial, and as code."""
 
 import ast
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +11,6 @@ from statsscale._algebra.forms import (
     Atom,
     Form,
     Number,
-    Opening,
     OpeningRule,
     Orthogonal,
     Power,
@@ -50,25 +49,13 @@ def as_numbers(scaling: Scaling) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Units:
-    """Raw units, but for the atoms in `standard`, which get a `scale` with those constants.
+class Units(OpeningRule):
+    """Raw units, but for the atoms in `standard`, which get a `scale` with those constants."""
 
-    `prescaled` holds, by name, the constants of variables that were scaled before the fit. The
-    other fields are those of `OpeningRule`.
-    """
-
-    prescaled: Mapping[str, Constants] = field(default_factory=dict)
     standard: Mapping[str, Constants] = field(default_factory=dict)
-    opening: Opening = "monomials"
-    opens_powers: bool = True
-    shared: Collection[str] = ()
-    opens_orthogonal: bool = True
 
     def open(self, factor: Factor, engine: Engine) -> Form:
-        rule = OpeningRule(
-            self.opening, self.prescaled, self.opens_powers, self.shared, self.opens_orthogonal
-        )
-        form = open_factor(factor, engine, rule)
+        form = open_factor(factor, engine, self)
         for atom in atoms(form).values():
             if variable_name(atom.core) is None:
                 self.refuse_prescaled_in(atom.core, factor)

@@ -30,6 +30,10 @@ class Recipe:
         It is None in formats 1 and 2, which took any expression but a bare product as one input.
     opens_orthogonal
         Whether ``poly(x, 2)`` converts to its powers. Formats 1 and 2 left it alone.
+    whole
+        By part, the powers that are standardized whole. Formats 1 to 3 opened them all.
+    statistics
+        The values of calls such as ``x.mean()`` in the formulas.
     """
 
     prescaled: Mapping[str, Constants] = field(default_factory=dict)
@@ -40,14 +44,22 @@ class Recipe:
     opens_powers: bool = True
     shared: Mapping[str, Sequence[str]] | None = None
     opens_orthogonal: bool = True
+    whole: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    statistics: Mapping[str, float] = field(default_factory=dict)
 
     def units(self, part: str) -> Units:
         standard, prescaled = (self.standard or {}).get(part, {}), self.prescaled
         if part in self.aliases:
             prescaled = {c: prescaled[v] for c, v in self.aliases[part].items() if v in prescaled}
         if part == "response":
-            return Units(prescaled, standard, "nothing")
-        units = Units(prescaled, {}, "monomials", self.opens_powers, (), self.opens_orthogonal)
+            return Units(prescaled, standard, opening="nothing")
+        units = Units(
+            prescaled,
+            opens_powers=self.opens_powers,
+            opens_orthogonal=self.opens_orthogonal,
+            whole=self.whole.get(part, ()),
+            statistics=self.statistics,
+        )
         if self.standard is None or self.by_column:
             return units
         if self.shared is None:

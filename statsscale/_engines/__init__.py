@@ -20,14 +20,19 @@ from statsscale._transforms.callstack import SIBLINGS
 from statsscale._transforms.stateful import Transform
 
 
-def read_design(spec: Any, dtypes: Mapping[Hashable, Any] | None = None) -> Design:
-    """Describe a patsy ``DesignInfo`` or a formulaic ``ModelSpec``."""
+def read_design(
+    spec: Any, dtypes: Mapping[Hashable, Any] | None = None, opens_groups: bool = True
+) -> Design:
+    """Describe a patsy ``DesignInfo`` or a formulaic ``ModelSpec``.
+
+    With `opens_groups`, a scaling inside `within` or `between` is read as one around it.
+    """
     if isinstance(spec, patsy.DesignInfo) and spec.factor_infos is not None:
-        return patsy_design.read(spec, dtypes)
+        return patsy_design.read(spec, dtypes, opens_groups)
     if hasattr(spec, "transform_state") and spec.structure is not None:
         from statsscale._engines import formulaic_design  # formulaic is optional
 
-        return formulaic_design.read(spec, dtypes)
+        return formulaic_design.read(spec, dtypes, opens_groups)
     raise StatsScaleError(
         f"This {type(spec).__name__} does not describe the terms of a design. Pass the "
         "design_info of a patsy design matrix, or the model_spec of one formulaic matrix."

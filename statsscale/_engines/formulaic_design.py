@@ -28,6 +28,7 @@ from statsscale._algebra.design import (
     grouped_by_numeric_part,
 )
 from statsscale._engines.formulaic_saving import build_all_rows
+from statsscale._engines.group_calls import with_scalings_outside
 from statsscale._errors import StatsScaleError
 from statsscale._syntax.expression import (
     function_name,
@@ -45,14 +46,14 @@ from statsscale._typing import Array
 _ONE = native.Factor("1", eval_method="literal")
 
 
-def read(spec: Any, dtypes: Mapping[Hashable, Any] | None) -> Design:
+def read(spec: Any, dtypes: Mapping[Hashable, Any] | None, opens_groups: bool) -> Design:
     engine = FormulaicEngine(spec, dtypes)
     terms = []
     for row in spec.structure:
         if any(scoped.scale != 1 for scoped in row.scoped_terms):
             raise StatsScaleError(f"Cannot convert {row.term}: write its number inside I(...).")
         parts = [f for f in row.term.factors if f.eval_method.value != "literal"]
-        factors = {f.expr: engine.read_factor(f, row.columns) for f in parts}
+        factors = {f.expr: engine.read_factor(f, row.columns, opens_groups) for f in parts}
         term = engine.term(factors, row.scoped_terms)
         if Design([term], engine).names != list(row.columns):
             raise StatsScaleError(
@@ -114,16 +115,22 @@ class FormulaicEngine(Engine):
         self._spec = spec
         self._codings: dict[tuple[Factor, bool], Coding] = {}
         self._reduced_bases: set[Factor] = set()
+        self._typed: dict[str, str] = {}
         self.source_terms: list[tuple[Factor, ...]] = []
 
-    def read_factor(self, factor: Any, columns: Sequence[str]) -> Factor:
+    def read_factor(
+        self, factor: Any, columns: Sequence[str], opens_groups: bool = False
+    ) -> Factor:
         name = code = factor.expr
         if factor.eval_method.value == "lookup" and (not name.isidentifier() or iskeyword(name)):
             code = f"`{name}`"
         states = [(call, self._spec.transform_state.get(slot, {})) for call, slot in _calls(code)]
-        self.group_calls |= {
-            key(call) for call, state in states if "statsscale" in state and "table" in state
+        groups = {
+            key(call): state | {"is_within": function_name(call) == "within"}
+            for call, state in states
+            if "statsscale" in state and "table" in state
         }
+        self.group_calls |= groups.keys()
         if (contrasts := self._spec.factor_contrasts.get(factor)) is not None:
             return Factor(name, code, levels=tuple(contrasts.levels))
         if not self.keeps_state(code):
@@ -141,7 +148,12 @@ class FormulaicEngine(Engine):
             for call, state in states
             if "norms2" in state
         }
-        return Factor(name, code, list(labels) or [""], None, constants, (), recurrences)
+        read = Factor(name, code, list(labels) or [""], None, constants, (), recurrences)
+        read, derived = with_scalings_outside(read, groups if opens_groups else {})
+        self.derived |= {call: state for call, (_, state) in derived.items()}
+        self.group_calls |= derived.keys()
+        self._typed[read.code] = code
+        return read
 
     def term(self, factors: Mapping[str, Factor], scoped_terms: Sequence[ScopedTerm]) -> Term:
         blocks = []
@@ -236,8 +248,9 @@ class FormulaicEngine(Engine):
         states: dict[str, Any] = {}
         seen: dict[str, Constants] = {}
         for factor in design.factors:
-            for call, slot in _calls(factor.code):
-                state = self._spec.transform_state.get(slot)
+            # formulaic evaluates a factor by its name, which may hold other calls than its code.
+            for call, slot in _calls(self._typed.get(factor.code, factor.code)):
+                state = self._spec.transform_state.get(slot, self.derived.get(key(call)))
                 if (new := factor.constants.get(key(call))) is not None:
                     if seen.setdefault(slot, new).at(0) != new.at(0):
                         raise StatsScaleError(

@@ -4,6 +4,7 @@ import ast
 import inspect
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from functools import cached_property, lru_cache
 from numbers import Real
 from types import ModuleType
@@ -27,6 +28,7 @@ from statsscale._algebra.design import (
     Term,
     grouped_by_numeric_part,
 )
+from statsscale._engines.group_calls import with_scalings_outside
 from statsscale._engines.patsy_factor import (
     SKIPPING,
     ScaleFactor,
@@ -48,15 +50,25 @@ from statsscale._syntax.expression import (
 from statsscale._transforms.callstack import SIBLINGS
 from statsscale._transforms.poly import Poly
 from statsscale._transforms.scale import Scale
-from statsscale._transforms.within import GroupTransform
+from statsscale._transforms.within import GroupTransform, Within
 from statsscale._typing import Array
 
 
-def read(info: patsy.DesignInfo, dtypes: Mapping[Hashable, Any] | None) -> Design:
+def read(
+    info: patsy.DesignInfo, dtypes: Mapping[Hashable, Any] | None, opens_groups: bool
+) -> Design:
     engine = PatsyEngine(info, dtypes)
     factors = {native: _read_factor(each) for native, each in info.factor_infos.items()}
-    for each in info.factor_infos.values():
-        engine.group_calls |= _transforms(each, GroupTransform).keys()
+    for native, each in info.factor_infos.items():
+        transforms = _transforms(each, GroupTransform)
+        engine.group_calls |= transforms.keys()
+        if opens_groups:
+            states = {c: vars(t) | {"is_within": type(t) is Within} for c, t in transforms.items()}
+            factors[native], derived = with_scalings_outside(factors[native], states)
+            for call, (original, state) in derived.items():
+                engine.derived[call] = copy(transforms[original])
+                engine.derived[call].table = state["table"]
+            engine.group_calls |= derived.keys()
     terms = []
     for term, subterms in info.term_codings.items():
         blocks = []
@@ -225,7 +237,7 @@ class PatsyEngine(Engine):
     def _factor_info(self, factor: Factor) -> patsy.FactorInfo:
         if factor.name in self._infos and not factor.floats and not factor.constants:
             return self._infos[factor.name]
-        learnt = {
+        learnt = self.derived | {
             key(call): info.state["transforms"][slot]
             for info in self._infos.values()
             for call, slot in stateful_calls(info.factor, info.state)

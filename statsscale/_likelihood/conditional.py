@@ -71,7 +71,7 @@ class ConditionalLikelihood(Likelihood):
             gradient -= found.mean @ repeats
             weighted = (found.deviations * (found.chances * repeats)).reshape(len(point), -1)
             information += weighted @ found.deviations.reshape(len(point), -1).T
-        return Height(point, value, gradient, information)
+        return Height(point, float(value), gradient, information)
 
 
 def _alike(sizes: Array, cases: Array, sets: Indices, width: int) -> Iterator[Indices]:

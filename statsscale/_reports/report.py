@@ -19,7 +19,7 @@ from statsscale._statsmodels.reading.estimability import is_estimable
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.snapshot import unwrap
 from statsscale._typing import Array, Results
-from statsscale._units.standard_units import Learnt, StandardUnits
+from statsscale._units.standard_units import Learnt, StandardUnits, opened_recipe
 
 _RATIOS = ["b", "ci_lower", "ci_upper", "beta", "beta_lower", "beta_upper"]
 _OF_BETA = {
@@ -67,7 +67,7 @@ def report(
 ) -> Report:
     """`elsewhere` are the variables of other fits, which the options may name too."""
     shown = _ratio_parts(fit) if exponentiate else fit.layout.parts
-    raw, levels = fit.conversion(fit.raw_recipe), None
+    raw, levels = fit.conversion(opened_recipe(fit)), None
     if units.method == "levels":
         levels = Levels(fit, units, elsewhere)
         standard, learnt = levels.conversion, levels.learnt

@@ -102,7 +102,7 @@ def _factor(code: str, frame: pd.DataFrame) -> pd.Series | None:
 def _indicators(
     text: str,
     term: list[str],
-    factors: Mapping[str, pd.Series],
+    factors: dict[str, pd.Series],
     values: Array,
     codes: Indices,
     members: list[Indices],

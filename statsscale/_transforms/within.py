@@ -1,7 +1,8 @@
 """`within` and `between`: a variable's two parts, inside its groups and across them."""
 
 from abc import abstractmethod
-from dataclasses import astuple
+from collections.abc import Mapping
+from dataclasses import astuple, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -104,6 +105,18 @@ def _rows(labels: pd.Index, table: Array, wanted: pd.Index) -> Moments:
     """Look up the groups `wanted`. Those that are not there have no weight."""
     places = labels.get_indexer(wanted) if labels.nlevels == wanted.nlevels else [-1] * len(wanted)
     return Moments(*np.vstack([table, np.zeros(table.shape[1])])[places].T)
+
+
+def in_raw_units(state: Mapping[str, Any], center: float, scale: float) -> dict[str, Any]:
+    """Return what a transform would have learnt from ``center + scale * x``, given that from x."""
+    seen = Moments(*state["table"].T)
+    raw = replace(
+        seen,
+        anchor=center + scale * seen.anchor,
+        offset=scale * seen.offset,
+        spread=scale * seen.spread,
+    )
+    return {**state, "table": np.column_stack(astuple(raw))}
 
 
 class Within(GroupTransform):

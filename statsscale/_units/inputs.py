@@ -1,5 +1,7 @@
 """The numeric inputs of a fit, with their values in the fitted rows."""
 
+import ast
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -9,15 +11,18 @@ import numpy as np
 import pandas as pd
 
 from statsscale._algebra.columns import column_design
-from statsscale._algebra.design import Constants, Design
+from statsscale._algebra.design import Constants, Design, Factor
 from statsscale._algebra.forms import Atom, Scaled, atom_width, atoms, walk
 from statsscale._algebra.target import Target
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.reading import rows
 from statsscale._statsmodels.reading.fit import Fit
-from statsscale._syntax.expression import variable_name, variables_in
+from statsscale._syntax.expression import first_argument, parse, variable_name, variables_in
+from statsscale._syntax.expression import key as syntax_key
 from statsscale._typing import Array, Model
+
+_STATISTICS = {"mean", "median", "min", "max", "std", "nanmean", "nanmedian", "nanstd"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +80,33 @@ def inputs_of(fit: Fit, raw: Recipe, by_column: bool = False) -> list[Input]:
             matrix = cache(partial(rows.converted_matrix, fit.model, conversion, part))
             found += _columns(part, each.target, matrix)
     return found
+
+
+def statistics_in(fit: Fit) -> dict[str, float]:
+    """Evaluate calls such as ``x.mean()`` in designs with powers, which may be about that value."""
+    values: dict[str, float] = {}
+    for part in fit.layout.parts:
+        design = fit.designs[part]
+        calls = dict(pair for factor in design.factors for pair in _statistics(factor))
+        if not (calls and any(re.search(r"\*|pow|square", f.code) for f in design.factors)):
+            continue
+        frame, kept = rows.verified_frame(fit.model, part, design, {}, calls)
+        for call, column_code in calls.items():
+            code = f"I(0.0 * ({column_code}) + {call})"
+            alone = design.engine.arrange([(Factor(design.engine.name(code), code),)])
+            if np.ptp(column := rows.evaluate(alone, frame)[kept]) == 0:
+                values[call] = float(column[0, 0])
+    return values
+
+
+def _statistics(factor: Factor) -> Iterator[tuple[str, str]]:
+    """Yield the key of each such call, and the code of the column that it sums up."""
+    for call in parse(factor.code).calls if factor.levels is None else ():
+        if isinstance(call.func, ast.Attribute) and call.func.attr in _STATISTICS:
+            is_function = variable_name(call.func.value) in ("np", "numpy")
+            column = first_argument(call) if is_function else call.func.value
+            if variable_name(column):
+                yield syntax_key(call), syntax_key(column)
 
 
 def _columns(part: str, design: Design, matrix: Callable[[], Array]) -> Iterator[Input]:

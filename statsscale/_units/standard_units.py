@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statsscale._algebra.design import Constants
-from statsscale._algebra.forms import atoms, shared_atoms
+from statsscale._algebra.forms import atoms, shared_atoms, whole_powers
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError, require_choice, require_known, spelt_as
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._transforms.columns import Columns, by_name
 from statsscale._transforms.constants import Options, learn
 from statsscale._transforms.moments import Moments, moments
-from statsscale._units.inputs import Input, inputs_of, two_values
+from statsscale._units.inputs import Input, inputs_of, statistics_in, two_values
 
 _TERM = "standardized(), where exclude can leave it raw"
 
@@ -43,7 +43,7 @@ class StandardUnits:
 
     def names_in(self, fit: Fit) -> list[str]:
         """List the names by which the options may refer to this fit's inputs."""
-        return _names_of(inputs_of(fit, _raw_recipe(fit), self.method == "columns"))
+        return _names_of(inputs_of(fit, opened_recipe(fit), self.method == "columns"))
 
     def learn(self, fit: Fit, elsewhere: Collection[str] = ()) -> tuple[Recipe, list[Learnt]]:
         """The options may also hold names from `elsewhere`, which are passed over."""
@@ -54,7 +54,7 @@ class StandardUnits:
             )
         require_choice("method", self.method, ["inputs", "columns"])
         require_choice("binary", self.binary, ["scale", "center", "keep", None])
-        raw = _raw_recipe(fit)
+        raw = opened_recipe(fit)
         inputs = inputs_of(fit, raw, self.method == "columns")
         return self._spelt_as(_names_of(inputs))._learn(fit, raw, inputs, elsewhere)
 
@@ -68,8 +68,9 @@ class StandardUnits:
                 [*(each.label for each in inputs), *elsewhere],
                 option,
             )
-        for option in ("only", "exclude"):
-            require_known(_listed(getattr(self, option)), [*_names_of(inputs), *elsewhere], option)
+        known = [*_names_of(inputs), *elsewhere]
+        require_known(_listed(self.only), known, "only")
+        require_known(_listed(self.exclude), known + _factor_names(fit), "exclude")
 
         learnt = []
         standard: dict[str, dict[str, Constants]] = {part: {} for part in fit.designs}
@@ -162,14 +163,22 @@ class StandardUnits:
         return Options.read(columns, center, "sd" if scale is True else scale, self.ddof)
 
 
-def _raw_recipe(fit: Fit) -> Recipe:
-    return replace(
-        fit.raw_recipe, shared={p: shared_atoms(each) for p, each in fit.designs.items()}
-    )
+def opened_recipe(fit: Fit) -> Recipe:
+    """Return the recipe for raw units, with what decides which expressions are inputs."""
+    raw = replace(fit.raw_recipe, statistics=statistics_in(fit))
+    designs = {part: fit.designs[part] for part in fit.layout.parts}
+    raw = replace(raw, whole={p: whole_powers(each, raw.units(p)) for p, each in designs.items()})
+    return replace(raw, shared={p: shared_atoms(each, raw.units(p)) for p, each in designs.items()})
 
 
 def _names_of(inputs: Sequence[Input]) -> list[str]:
     return [name for each in inputs for name in (each.label, *each.variables)]
+
+
+def _factor_names(fit: Fit) -> list[str]:
+    """Name the factors and their variables. Those that are no inputs are left raw anyway."""
+    factors = (factor for design in fit.designs.values() for factor in design.factors)
+    return [name for factor in factors for name in (factor.name, *factor.variables)]
 
 
 def _listed(given: Collection[str] | None) -> list[str]:

@@ -67,6 +67,8 @@ def fits(data, engine):
         scaled["groups"] = smf.ols(
             "y ~ within(a, g) + scale(between(a, g)) + poly(b, 2)", data
         ).fit()
+        scaled["scaled groups"] = smf.ols("y ~ within(scale(a), g) + scale(b)", data).fit()
+    scaled["other powers"] = smf.ols("y ~ scale(a) + I((a - b) ** 2)", data).fit()
     for name, fit in scaled.items():
         yield name, fit
         yield f"{name}, unscaled", unscale(fit)
@@ -86,6 +88,8 @@ def fits(data, engine):
     if hasattr(statsscale, "fit_scaled"):
         yield "fit_scaled", statsscale.fit_scaled(plain.poisson("count ~ a * b + g", data))
     if hasattr(statsscale, "within"):
+        model = sm.tsa.SARIMAX(data.y, data.a, order=(1, 1, 0))
+        yield "sarimax", statsscale.fit_scaled(model)
         yield "arima", statsscale.fit_scaled(sm.tsa.ARIMA(data.y, data.a, order=(1, 1, 0)))
 
 
@@ -98,7 +102,7 @@ def write(path):
         for name, results in fits(simulate(), engine):
             saved[engine, name] = (
                 pickle.dumps(results),
-                observe(results, name not in ("arrays", "arima")),
+                observe(results, name not in ("arrays", "arima", "sarimax")),
             )
     with gzip.open(path, "wb") as file:
         pickle.dump(saved, file, protocol=4)

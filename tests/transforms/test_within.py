@@ -11,7 +11,7 @@ import patsy
 import pytest
 import statsmodels.formula.api as plain
 from cases import CASES, DATA
-from helpers import assert_close, assert_same_table
+from helpers import assert_close, assert_same_table, converted_design, real
 
 import statsscale
 import statsscale.api as smf
@@ -188,3 +188,19 @@ def test_random_slopes(engine, data):
     labels = [t.get_text() for t in plot_coefficients(fit, method="levels").get_yticklabels()]
     assert labels[:2] == ["a within group (level 1)", "group mean of a (level 2)"]
     plt.close("all")
+
+
+@pytest.mark.parametrize("inner", ["scale(SES)", "scale(scale(SES, center=3), center=False)"])
+def test_a_scaling_inside_the_groups_is_undone(engine, inner):
+    pupils = real("nlme MathAchieve")[:900]
+    text = "MathAch ~ within({0}, School) * Sex + between({0}, School)"
+    fit, raw = (smf.ols(text.format(x), pupils).fit() for x in (inner, "SES"))
+    converted = pickle.loads(pickle.dumps(unscale(fit)))
+    assert_same_table(converted, raw)
+    assert_close(converted.predict(pupils[::50]), raw.predict(pupils[::50]))
+    assert_close(coefficients(fit), coefficients(raw))
+    assert_close(slopes(fit, "within(SES, School)"), slopes(raw, "within(SES, School)"))
+    implied = unscale(smf.ols(f"MathAch ~ between({inner}, School):scale(MEANSES)", pupils).fit())
+    assert_close(converted_design(implied) @ implied.params, implied.fittedvalues.to_numpy())
+    with pytest.raises(StatsScaleError, match="Nothing"):
+        unscale(smf.ols(f"MathAch ~ within({inner}, School, scale=True)", pupils).fit())

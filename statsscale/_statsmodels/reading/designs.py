@@ -17,6 +17,7 @@ from statsscale._statsmodels.reading.recovery import recover_spec
 from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._statsmodels.reading.snapshot import column_dtypes
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
+from statsscale._storage import SCALED_INSIDE_GROUPS
 from statsscale._syntax.expression import SCALING_CALL
 from statsscale._typing import Model
 
@@ -83,7 +84,7 @@ def _read_part(model: Model, part: str, dtypes: Any) -> Design:
     spec = _main_spec(model) if part == "main" else specs[part]
     if spec is None:
         return _column_design(model, part, names)
-    design = read_design(spec, dtypes)
+    design = read_design(spec, dtypes, opens_groups=SCALED_INSIDE_GROUPS not in vars(model.data))
     labels = getattr(passed, "columns", design.names) if part == "main" else design.names
     if len(design.names) != len(names) or design.names != list(labels[: len(names)]):
         raise StatsScaleError(
