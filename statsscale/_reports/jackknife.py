@@ -12,23 +12,21 @@ size of the design.
 - Rows of a small cell, and rows with a leverage of 1, contribute the model's variance instead.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from statsscale._algebra.units import Scaling, Substitute
-from statsscale._blocks import block_length
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._reports.cells import small_cells
+from statsscale._reports.deletions import Changes, Deletions, blocks
 from statsscale._statsmodels.families.influence import Equations
 from statsscale._statsmodels.reading.fit import Fit
-from statsscale._transforms.moments import Weights
 from statsscale._typing import Array
 from statsscale._units.standard_units import Learnt
 
-_ALONE = 1 - 1e-7  # a leverage above this means that the rest lose rank
+_SAME = 1e-12  # a parameter that changes by a smaller share when the constants do is free of them
 
 
 def obstacle(fit: Fit, learnt: Sequence[Learnt]) -> str | None:
@@ -61,15 +59,17 @@ def standard_errors(
     equations = influence.equations(fit.source) if needs_rows else None
     clusters, beta = influence.clusters(fit.source), conversion.apply(params, 1)
     by_model = np.zeros(len(fit.model.endog), bool)
-    for rows, _ in small_cells(fit) if is_joint and clusters is None else ():
-        by_model |= rows
+    changes = None if equations is None else Changes(equations, len(by_model), exact=is_joint)
+    if is_joint and clusters is None:
+        for rows, _ in small_cells(fit):
+            by_model |= rows
 
     count, sums = 0.0, np.zeros((4, len(beta)))
-    for at in _blocks(len(by_model), clusters, max(len(params), len(beta))):
-        deletions = _Deletions(at, fit.weights)
+    for at in blocks(len(by_model), clusters, max(len(params), len(beta))):
+        deletions = Deletions(at, fit.weights)
         change = np.zeros((len(params), len(deletions.counts)))
-        if equations is not None:
-            change[: len(equations.inverse)] = _change(equations, deletions, is_joint, by_model)
+        if changes is not None:
+            change[: len(changes.inverse)] = changes.under(deletions, by_model)
         moved = params + change if is_joint else np.broadcast_to(params, change.shape)
         moves = conversion.apply(moved, 1, _without(learnt, deletions))
         moves -= beta
@@ -128,67 +128,7 @@ def with_model_variance(
     )
 
 
-def cluster_changes(equations: Equations, numbers: Array) -> Array:
-    """Return a column of changes in the parameters for each cluster, in the order of `numbers`."""
-    changes = np.empty((len(equations.inverse), numbers.max() + 1))
-    for at in _blocks(len(numbers), numbers, len(changes)):
-        deletions = _Deletions(at, None)
-        firsts = deletions.rows[:: deletions.members]
-        changes[:, numbers[firsts]] = _change(equations, deletions, True, np.zeros(0, bool))
-    return changes
-
-
-def _blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:
-    """Yield runs of single rows, or matrices that hold a cluster's row numbers in each row."""
-    # Each block pays once for each column's algebra, so a wide design needs long blocks too.
-    step = block_length(width, max(min(size // 8, 4096), 256))
-    if clusters is None:
-        yield from (slice(start, min(start + step, size)) for start in range(0, size, step))
-        return
-    codes = pd.factorize(np.ravel(clusters), size_hint=1024)[0]
-    sizes = np.bincount(codes)
-    order, starts = np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes
-    del codes
-    for members in np.unique(sizes):
-        firsts, together = starts[sizes == members], max(step // members, 1)
-        for start in range(0, len(firsts), together):
-            yield order[firsts[start : start + together, None] + np.arange(members)]
-
-
-class _Deletions:
-    """A block of deletions. Each leaves out one observation of a row, or a whole cluster.
-
-    Attributes
-    ----------
-    rows, members
-        The block's rows, and the size of its clusters; that is None if rows are left out singly.
-    counts, fraction
-        For a row with a frequency: the number of its observations, and the share that one is.
-    weight, squares
-        For each row, the weight that goes with it, and the sum of those weights' squares.
-    """
-
-    def __init__(self, at: slice | Array, weights: Weights | None) -> None:
-        self.rows: Any = at if isinstance(at, slice) else at.ravel()
-        self.members = None if isinstance(at, slice) else at.shape[1]
-        self.counts = np.ones(at.stop - at.start if isinstance(at, slice) else len(at))
-        self.fraction: Any = 1.0
-        if weights is not None and self.members is None:
-            self.counts = weights.draws[at]
-            self.fraction = 1 / np.maximum(self.counts, 1)
-        self.weight: Any = 1.0 if weights is None else weights.total[self.rows] * self.fraction
-        self.squares: Any = 1.0 if weights is None else weights.squares[self.rows] * self.fraction
-
-    def total(self, values: Any) -> Any:
-        """Add up a value for each row into one for each deletion."""
-        if self.members is None:
-            return values
-        if np.ndim(values) == 0:
-            return values * self.members
-        return values.reshape(-1, self.members).sum(axis=1)
-
-
-def _without(learnt: Sequence[Learnt], deletions: _Deletions) -> Substitute:
+def _without(learnt: Sequence[Learnt], deletions: Deletions) -> Substitute:
     """Put, for each estimated constant, its value with each deletion."""
     moved: dict[Any, tuple[Any, Any]] = {}
     gone, squares_gone = deletions.total(deletions.weight), deletions.total(deletions.squares)
@@ -229,44 +169,11 @@ def _depends(conversion: Conversion, learnt: Sequence[Learnt], size: int) -> Arr
         if atom not in options:
             return center, scale
         nudge, own = nudges[atom], options[atom]
-        moves_center, moves_scale = isinstance(own.center, str), isinstance(own.scale, str)
-        return center + scale * nudge * moves_center, scale * (1 + nudge * moves_scale)
+        return (
+            center + scale * nudge if isinstance(own.center, str) else center,
+            scale * (1 + nudge) if isinstance(own.scale, str) else scale,
+        )
 
     params = np.tile(np.sqrt(np.arange(2, size + 2))[:, None], 2)
     before, after = conversion.apply(params, 1, nudged).T
-    return ~np.isclose(before, after, 1e-12, 0)
-
-
-def _change(equations: Equations, deletions: _Deletions, exact: bool, by_model: Array) -> Array:
-    """Return the change in the parameters under each deletion, with a column for each.
-
-    If `exact`, it is so for least squares; otherwise it is the first-order one. Rows marked in
-    `by_model` change nothing, and those with a leverage of 1 are marked there too.
-    """
-    left, right, residuals = equations.at(deletions.rows)
-    inverse = equations.inverse
-    if deletions.members is None:
-        pull, size = inverse @ left.T, residuals * -deletions.fraction
-        if exact and right is not None:
-            leverage = np.einsum("ij,ji->j", pull, right) * deletions.fraction
-            by_model[deletions.rows] |= leverage > _ALONE
-            size = size / np.where(by_model[deletions.rows], np.inf, 1 - leverage)
-        pull *= size
-        return pull
-
-    shape = len(deletions.counts), deletions.members, -1
-    pull, residuals = (left @ inverse.T).reshape(shape).swapaxes(1, 2), residuals.reshape(shape)
-    if not exact or right is None:
-        changes = -(pull @ residuals)[..., 0].T
-    else:
-        right = right.reshape(shape)
-        by_row = deletions.members < len(inverse)  # solve whichever system is smaller
-        hat = right @ pull if by_row else pull @ right
-        # The rest lose rank if the cluster has a dummy of its own. The residuals have no share in
-        # that direction, so a trace of ridge leaves every other coefficient exact.
-        rest = (1 + 1e-10) * np.eye(hat.shape[1]) - hat
-        solved = np.linalg.solve(rest, residuals if by_row else pull @ residuals)
-        changes = -(pull @ solved if by_row else solved)[..., 0].T
-    if equations.follow is None:
-        return changes
-    return equations.follow(changes, deletions.rows[:: deletions.members])
+    return ~np.isclose(before, after, _SAME, 0)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statsscale._algebra.design import Constants
+from statsscale._algebra.design import Block, Constants
+from statsscale._algebra.polynomial import degree
 from statsscale._algebra.units import Scaling
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
@@ -18,12 +19,18 @@ from statsscale._likelihood.climb import search
 from statsscale._likelihood.group_sums import GroupSums
 from statsscale._likelihood.mixed import MixedLikelihood
 from statsscale._reports import jackknife
+from statsscale._reports.deletions import Changes
 from statsscale._statsmodels.families.mixed import Mixed
 from statsscale._statsmodels.families.mixed_groups import Runs
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._statsmodels.reading.rows import converted_matrix
 from statsscale._typing import Array
+from statsscale._units.inputs import Input
 from statsscale._units.standard_units import StandardUnits
+
+# Shares of an input's variance that lie within groups.
+_ROUNDING = 1e-6  # less is a slip, or the rounding of a group's value: the input is at level 2
+_IN_DOUBT = 1e-3  # up to this, it may be either that or a true variation from row to row
 
 
 class _Jackknifed(NamedTuple):
@@ -44,10 +51,11 @@ class Levels:
         runs = Runs(fit.model)
         self.fit, self.group, self.sizes = fit, runs.numbers, runs.sizes
         self._moved: dict[Any, tuple[Any, Any]] = {}
+        self._varying: set[str] = set()  # the keys of the inputs at level 1
         recipe, learnt = replace(units, method="inputs", response=False).learn(fit, elsewhere)
         self.learnt, standard = [each for each in learnt if each.input.part == "main"], {}
         for each in self.learnt:
-            moments = [self._moments(column) for column in each.input.values().T]
+            moments = [self._moments(x, each.input) for x in each.input.values().T]
             centers, scales = zip(*moments, strict=True)
             if not isinstance(each.options.scale, str):  # a binary input, or one only centred
                 scales = tuple(_Jackknifed(size, size) for size in each.constants.scale)
@@ -65,7 +73,7 @@ class Levels:
         self.levels = np.full(len(design.names), np.nan)
         for block, at in design.columns.items():
             if block.factors:
-                self.levels[at] = 1 if any(self._varies(matrix[:, j]) for j in at.ravel()) else 2
+                self.levels[at] = self._level_of(block, at.ravel(), matrix)
         self.within, self.between = _response_sds(runs, self.conversion.factor)
         if self.between is None and (self.levels == 2).any():
             raise StatsScaleError(
@@ -73,15 +81,26 @@ class Levels:
                 "the response has no variance between them. Use the default method."
             )
 
-    def _varies(self, values: Array) -> bool:
-        member = np.empty(len(self.sizes))
-        member[self.group] = values
-        return bool(abs(values - member[self.group]).max() > 1e-9 * np.ptp(values))
+    def _share_within(self, x: Array) -> float:
+        gaps = x - x.mean()
+        within = gaps - (np.bincount(self.group, gaps) / self.sizes)[self.group]
+        return float(within @ within / (gaps @ gaps or 1))
 
-    def _moments(self, x: Array) -> tuple[_Jackknifed, _Jackknifed]:
+    def _level_of(self, block: Block, columns: Array, matrix: Array) -> int:
+        """A product is at level 1 if any of its factors is."""
+        origin = self.conversion.main.origins[columns[0]]
+        if any(key in self._varying for (key, _), _ in origin.monomial):
+            return 1
+        share = max(self._share_within(matrix[:, j]) for j in columns)
+        if len(block.factors) == 1 and degree(origin.monomial) < 2:
+            return _level(share, block.factors[0].name)
+        return 1 if share > _IN_DOUBT else 2
+
+    def _moments(self, x: Array, of: Input) -> tuple[_Jackknifed, _Jackknifed]:
         sizes, count, rows = self.sizes, len(self.sizes), len(x)
         means = np.bincount(self.group, x) / sizes
-        if self._varies(x):
+        if _level(self._share_within(x), of.label) == 1:
+            self._varying.add(of.key)
             squares = np.bincount(self.group, (x - means[self.group]) ** 2)
             center = x.mean()
             without = center - sizes * (means - center) / (rows - sizes)
@@ -111,7 +130,9 @@ class Levels:
         fit, count, size = self.fit, len(self.sizes), len(self.levels)
         equations = fit.family.influence.equations(fit.source)
         moved = np.tile(fit.estimates.values[:, None], count)
-        moved[: len(equations.inverse)] += jackknife.cluster_changes(equations, self.group)
+        moved[: len(equations.inverse)] += Changes(
+            equations, len(self.group), exact=True
+        ).of_clusters(self.group)
 
         def substitute(scaling: Scaling) -> tuple[Any, Any]:
             return self._moved.get(scaling.atom, (scaling.center, scaling.scale))
@@ -124,6 +145,18 @@ class Levels:
             fit, self.conversion, equations, variance, no_rows, self.group
         )
         return self.scaled(np.sqrt(variance)), count - 1
+
+
+def _level(share_within: float, name: str) -> int:
+    if share_within < _ROUNDING:
+        return 2
+    if share_within > _IN_DOUBT:
+        return 1
+    raise StatsScaleError(
+        f"Cannot tell the level of {name}: only {share_within:.1e} of its variance lies within "
+        f"groups. Write between({name}, groups) if it describes the groups, or "
+        f"within({name}, groups) for its variation inside them."
+    )
 
 
 def _require_two_levels(fit: Fit, units: StandardUnits) -> None:

@@ -76,3 +76,22 @@ def test_refusals(pupils):
         standardized(mixed, method="levels")
     only_rows = quietly(fit_scaled, smf.mixedlm("y ~ x", flat, groups="g"))
     assert coefficients(only_rows, method="levels").beta_se["x"] > 0
+
+
+def test_a_slip_in_a_groups_value_leaves_it_at_level_2():
+    pupils = real("nlme MathAchieve")
+
+    def table(term, slip):
+        frame = pupils.assign(MEANSES=pupils.MEANSES + np.eye(1, len(pupils))[0] * slip)
+        fit = fit_scaled(smf.mixedlm(f"MathAch ~ SES + {term}", frame, groups="School"))
+        return coefficients(fit, method="levels")[["beta", "level"]].iloc[2].tolist()
+
+    assert table("MEANSES", 0.01) == pytest.approx([0.518, 2], abs=1e-3)
+    with pytest.raises(StatsScaleError, match=r"level of MEANSES.*Write between\(MEANSES"):
+        table("MEANSES", 0.3)
+    assert table("between(MEANSES, School)", 0.3) == pytest.approx([0.518, 2], abs=1e-3)
+
+
+def test_a_slowly_changing_input_stays_at_level_1():
+    fit = fit_scaled(smf.mixedlm("gsp ~ hwy + I(hwy ** 2)", real("plm Produc"), groups="state"))
+    assert coefficients(fit, method="levels").level[1:3].tolist() == [1, 1]

@@ -26,7 +26,11 @@ class Equations(NamedTuple):
 
     @classmethod
     def of(cls, left: Array, right: Array, residuals: Array) -> "Equations":
-        inverse = np.linalg.pinv(left.T @ right)
+        slope = left.T @ right
+        sizes = np.sqrt(abs(np.diag(slope)))
+        sizes[sizes == 0] = 1
+        units = np.outer(sizes, sizes)  # without them, a column's units would decide the rank
+        inverse = np.linalg.pinv(slope / units) / units
         return cls(inverse, lambda rows: (left[rows], right[rows], residuals[rows]))
 
     @classmethod

@@ -23,6 +23,11 @@ from statsscale._statsmodels.families.least_squares import (
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
+_SMALL_LEVEL = 0.199  # a leverage above this is that of a level with five rows or fewer
+_ON_THE_FIT = 1e-3  # of the typical residual: QuantReg's iterations leave less where it would be 0
+_NO_SPREAD = 1e-8  # of the largest response: the least that counts as a residual's typical size
+_SETTLED, _ROUNDING = 1e-9, 1e-14  # RLM stops at steps of these shares of that, and of the response
+
 
 class _ConvertedRLM(Overrides):
     @cached
@@ -35,7 +40,7 @@ def _robust_equations(results: Results) -> Equations:
     slopes = 1.0 * model.M.psi_deriv(standard)
     # The few rows of a small level could all be outliers, and leave its coefficient no slope.
     leverage = np.einsum("ij,ji->i", model.exog, model.pinv_wexog)
-    slopes[leverage > 0.199] = slopes.mean()
+    slopes[leverage > _SMALL_LEVEL] = slopes.mean()
     residuals = results.scale * model.M.psi(standard)
     return Equations.of(model.exog, model.exog * slopes[:, None], residuals)
 
@@ -44,7 +49,7 @@ def _spread(model: Model) -> float:
     """Return the typical size of a residual, in orthogonal columns. It is never 0."""
     y, x = model.endog, model.exog
     gaps = abs(y - x @ (y @ x) / len(y))
-    return float(max(np.median(gaps), 1e-8 * abs(y).max()) or 1)
+    return float(max(np.median(gaps), _NO_SPREAD * abs(y).max()) or 1)
 
 
 def _run_robust(model: Model, keywords: Keywords) -> Results:
@@ -53,7 +58,7 @@ def _run_robust(model: Model, keywords: Keywords) -> Results:
     if not keywords.keys() & {"conv", "tol"}:
         usual |= {
             "conv": "coefs",
-            "tol": 1e-9 * _spread(model) + 1e-14 * abs(model.endog).max(),
+            "tol": _SETTLED * _spread(model) + _ROUNDING * abs(model.endog).max(),
         }
     fitted = model.fit(**usual | keywords)
     fitted._results.converged = fitted.fit_history["iteration"] < (usual | keywords)["maxiter"]
@@ -85,7 +90,10 @@ class Robust(Linear):
 
 
 def _quantile_equations(results: Results) -> Equations:
-    residuals = results.sparsity * (results.q - (results.resid < 0))
+    """The fit passes through a few rows, whose residuals have only the sign of rounding error."""
+    misses = results.resid
+    residuals = results.sparsity * np.where(misses < 0, results.q - 1, results.q)
+    residuals[abs(misses) < _ON_THE_FIT * abs(misses).mean()] = 0
     return Equations.of(results.model.exog, results.model.exog, residuals)
 
 
