@@ -1,10 +1,13 @@
 """`formula`: text that either engine reads with our `scale` and its colon."""
 
+from collections.abc import Iterator
+
 import patsy
 
 from statsscale._engines.choice import uses_formulaic
 from statsscale._engines.patsy_factor import model_description
 from statsscale._errors import StatsScaleError
+from statsscale._syntax.bitwise import refuse_bitwise
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._syntax.portable import without_extensions
 
@@ -15,7 +18,14 @@ class Formula(str):
     typed: str
 
     def __patsy_get_model_desc__(self, eval_env: patsy.EvalEnvironment) -> patsy.ModelDesc:
+        refuse_bitwise(self.typed)
         return model_description(self.typed)
+
+    def __iter__(self) -> Iterator[str]:
+        """formulaic starts to read here. A check in `formula` would also refuse saved fits."""
+        if uses_formulaic():
+            refuse_bitwise(self.typed, is_python=False)
+        return super().__iter__()
 
     def __reduce__(self) -> tuple:
         return formula, (self.typed,)

@@ -14,6 +14,7 @@ from patsy.categorical import _CategoricalBox
 from patsy.eval import ast_names
 from patsy.state import Center, Standardize
 
+from statsscale._syntax.bitwise import refuse_bitwise
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._syntax.expression import parse
 from statsscale._transforms.callstack import calling_term
@@ -103,11 +104,19 @@ def remember_levels(info: patsy.DesignInfo) -> None:
         each.state["levels"] = each.categories
 
 
+class _TypedFactor(ScaleFactor):
+    """A factor as the user has just typed it. Those of saved fits are not checked again."""
+
+    def eval(self, memorize_state: dict, data: Any) -> Any:
+        refuse_bitwise(self.typed, data)
+        return super().eval(memorize_state, data)
+
+
 def model_description(text: str) -> patsy.ModelDesc:
     parsed = patsy.ModelDesc.from_formula(text)
     return patsy.ModelDesc(
         *(
-            [patsy.Term([ScaleFactor(f.code, f.origin) for f in term.factors]) for term in terms]
+            [patsy.Term([_TypedFactor(f.code, f.origin) for f in term.factors]) for term in terms]
             for terms in (parsed.lhs_termlist, parsed.rhs_termlist)
         )
     )

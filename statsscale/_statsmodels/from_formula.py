@@ -24,6 +24,7 @@ from statsscale._statsmodels.kept import KEPT_SPECS
 from statsscale._statsmodels.reading.recovery import build
 from statsscale._statsmodels.reading.snapshot import order_specs
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE, eval_env
+from statsscale._syntax.bitwise import refuse_bitwise
 from statsscale._syntax.colons import find_scale_calls
 from statsscale._transforms.columns import as_pandas
 from statsscale._transforms.functions import FUNCTIONS, in_scope
@@ -86,6 +87,7 @@ def _build(
         named = [v for v in (*arguments.values(), *keywords.values()) if type(v) is str]
         text = " + ".join(map(str, _formulas(arguments)))
         arguments["data"] = for_engine(as_pandas(data), text, named)
+        refuse_bitwise(text, arguments["data"], is_python=not uses_formulaic())
     frame = arguments["data"]
     if arguments.get("vc_formula") and "groups" in keywords:
         model = with_components(arguments | {"data": as_pandas(frame)}, built)

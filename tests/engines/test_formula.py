@@ -258,3 +258,33 @@ def test_any_operands_multiply(engine, operands, colon):
     product = " * ".join(f"({operand})" for operand in operands)
     texts = (f"y ~ scale({text})" for text in (colon.join(operands), product))
     assert_close(*(smf.ols(text, data).exog for text in texts))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(Days^2)",
+        "Days^2",
+        "(1 | Subject)",
+        "(Days | Subject)",
+        "(1 + Days || Subject)",
+        "I(Days ^ Subject)",
+    ],
+)
+def test_bitwise_operators_are_refused(engine, sleep, term):
+    text = f"Reaction ~ Days + {term}"
+    if (engine, term) == ("formulaic", "Days^2"):  # its own operator, as in R
+        assert smf.ols(text, sleep).exog_names == ["Intercept", "Days"]
+        return
+    advice = "re_formula='x'" if "|" in term else r"I\(x \*\* 2\)"
+    with pytest.raises(StatsScaleError, match=advice):
+        smf.mixedlm(text, sleep, groups="Subject")
+    if (engine, term) != ("formulaic", "I(Days ^ Subject)"):  # whose values formulaic does not show
+        with pytest.raises(StatsScaleError, match=advice):
+            plain.ols(formula(text), sleep)
+    assert pickle.loads(pickle.dumps(formula(text))) == text  # as old files hold it
+
+
+@pytest.mark.parametrize("term", ["I(yes | flag)", "I((a > 12) | (g == 'p'))", "I(yes ^ flag)"])
+def test_logical_operators_keep_working(engine, data, term):
+    assert_close(smf.ols(f"y ~ {term}", data).exog, plain.ols(f"y ~ {term}", data).exog)
