@@ -11,7 +11,7 @@ from sklearn import linear_model, svm
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
-from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.feature_selection import SelectKBest, VarianceThreshold, f_regression
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline, make_union
@@ -295,3 +295,12 @@ def test_targets_that_cannot_be_converted(data, regressor, options, message):
     fitted = quietly(TransformedTargetRegressor(regressor, **options).fit, data[NUMBERS], data.y)
     with pytest.raises(StatsScaleError, match=message):
         unscale(fitted)
+
+
+def test_a_column_of_nothing_that_a_selector_drops(data):
+    x = data[["a", "b", "c"]].assign(b=np.nan)
+    pipeline = quietly(make_pipeline(StandardScaler(), VarianceThreshold(), Ridge()).fit, x, data.y)
+    raw = pickle.loads(pickle.dumps(unscale(pipeline)))
+    assert_close(raw.predict(x), pipeline.predict(x))
+    with pytest.raises(ValueError, match="feature names"):
+        raw.predict(x[["c", "b", "a"]])

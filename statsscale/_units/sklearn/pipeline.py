@@ -9,8 +9,8 @@ import pandas as pd
 import scipy.sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from statsscale._errors import StatsScaleError
 from statsscale._typing import Array
@@ -153,18 +153,19 @@ def _in_place_of(scaler: Any) -> Any:
 
     Raw powers need those digits, and scikit-learn would keep float32.
     """
-    step = FunctionTransformer(
-        methodcaller("astype", "float64"),
-        validate=True,
-        accept_sparse=True,
-        check_inverse=False,
-        feature_names_out="one-to-one",
-    )
     if not hasattr(scaler, "n_features_in_"):
         return "passthrough"
     example = np.zeros((1, scaler.n_features_in_))
     if hasattr(scaler, "feature_names_in_"):
         example = pd.DataFrame(example, columns=scaler.feature_names_in_)
+    # A scaler that does nothing checks the columns, but unlike validate=True lets NaN through.
+    checks = StandardScaler(with_mean=False, with_std=False).set_output(transform="default")
+    to_floats = FunctionTransformer(methodcaller("astype", "float64"))
+    step = FunctionTransformer(
+        make_pipeline(checks, to_floats.set_output(transform="default")).fit(example).transform,
+        check_inverse=False,
+        feature_names_out="one-to-one",
+    )
     if (library := type(scaler.transform(example)).__module__.partition(".")[0]) != "numpy":
         step.set_output(transform=library)
     return step.fit(example)
