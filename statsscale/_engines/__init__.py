@@ -95,9 +95,9 @@ def saveable(spec: Any, hidden: Iterable[Hashable] = ()) -> Any:
 
 @restorer("model spec")
 def _saved_model_spec(fields: dict[str, Any]) -> Any:
-    from statsscale._engines.formulaic_saving import SavedModelSpec
+    from statsscale._engines.formulaic_saving import loaded
 
-    return SavedModelSpec(**fields)
+    return loaded(fields)
 
 
 def uses_statsscale(spec: Any) -> bool:

@@ -48,6 +48,9 @@ def build_all_rows(spec: Any, frame: pd.DataFrame) -> Any:
     return np.asarray(built.reindex(frame.index), dtype=float)
 
 
-# A fit that is loaded in a new process needs these too.
-for _function in FUNCTIONS.values():
-    add_to_formulaic(_function)
+def loaded(fields: dict[str, Any]) -> SavedModelSpec:
+    """In a new process, formulaic must again be told of the functions that the formula calls."""
+    for call, state in fields["transform_state"].items():
+        if "statsscale" in state and (name := call.partition("(")[0]) in FUNCTIONS:
+            add_to_formulaic(FUNCTIONS[name])
+    return SavedModelSpec(**fields)

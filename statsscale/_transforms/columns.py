@@ -112,6 +112,15 @@ def complete_rows(x: Any) -> Any:
     return values[~np.isnan(values).any(axis=1)].reshape(-1, *np.shape(x)[1:])
 
 
+def factor_column(x: Any) -> pd.Series | None:
+    """Return the values of `x` if it is a column of text or categories, or marked by ``C()``."""
+    if _is_marked_categorical(x):
+        return pd.Series(x.__wrapped__ if hasattr(x, "__wrapped__") else x.data)
+    if isinstance(x, pd.Series) and x.dtype.kind in "OU":
+        return x if pd.api.types.infer_dtype(x) in ("string", "categorical") else None
+    return None
+
+
 def _numbers(x: Any, name: Hashable, term: str | None) -> Array:
     dtype = getattr(x, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype) or _is_marked_categorical(x):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from statsscale._errors import StatsScaleError, require_choice
-from statsscale._transforms.columns import like, read_one_column
+from statsscale._transforms.columns import factor_column, like, read_one_column
 from statsscale._transforms.groups import group_moments, less_group_means, read_groups
 from statsscale._transforms.moments import Moments
 from statsscale._transforms.stateful import Transform, stateful
@@ -33,6 +33,7 @@ class GroupTransform(Transform):
     def see(self, term: str | None, x: Any, by: Any, *args: Any, **keywords: Any) -> None:
         self.term = term or type(self).__name__.lower() + "()"
         self.is_scaled = self.options(*args, **keywords)[0]
+        _refuse_factor(x, by, self.term)
         groups = read_groups(by, x, self.term)
         seen = group_moments(read_one_column(x, self.term), groups)
         labels, table = (
@@ -101,6 +102,17 @@ class GroupTransform(Transform):
 _UNSCALED = "Drop that group, or leave out scale=True"
 
 
+def _refuse_factor(x: Any, by: Any, term: str) -> None:
+    """The usual advice, to use such a column as a factor, would not work here."""
+    if (column := factor_column(x)) is not None:
+        name, level = column.name or "x", max(column.dropna().tolist(), key=str, default="")
+        function = "between" if "between(" in term else "within"
+        raise StatsScaleError(
+            f"Cannot evaluate {term}: it takes numbers, but its column holds text or is a factor. "
+            f"Compare that with a level, as in {function}({name} == {level!r}, {getattr(by, 'name', None) or 'g'})."
+        )
+
+
 def _rows(labels: pd.Index, table: Array, wanted: pd.Index) -> Moments:
     """Look up the groups `wanted`. Those that are not there have no weight."""
     places = labels.get_indexer(wanted) if labels.nlevels == wanted.nlevels else [-1] * len(wanted)
@@ -165,6 +177,7 @@ def within(x: Any, by: Any, scale: bool = False, unseen: Literal["raise", "own"]
     array([-1.,  1., -5.,  5.])
     """
     if Within().options(scale, unseen) == (False, unseen):
+        _refuse_factor(x, by, "within()")
         values = read_one_column(x, "within()", check=False)
         groups = read_groups(by, x, "within()", needs_labels=False)
         if (centred := less_group_means(values, groups)) is not None:

@@ -204,3 +204,28 @@ def test_a_scaling_inside_the_groups_is_undone(engine, inner):
     assert_close(converted_design(implied) @ implied.params, implied.fittedvalues.to_numpy())
     with pytest.raises(StatsScaleError, match="Nothing"):
         unscale(smf.ols(f"MathAch ~ within({inner}, School, scale=True)", pupils).fit())
+
+
+@pytest.mark.parametrize(
+    "term", ["within(h, group)", "within(C(h), group)", "between(C(h), group)"]
+)
+def test_a_factor_is_refused_with_advice_that_works(engine, data, term):
+    with pytest.raises(StatsScaleError, match="takes numbers") as caught:
+        smf.ols(f"y ~ {term}", data)
+    advised = str(caught.value).partition("as in ")[2].rstrip(".")
+    assert advised == term.replace("C(h)", "h").replace("h,", "h == 'v',")
+    means = (data.h == "v").groupby(data.group).transform("mean")
+    expected = means if "between" in term else (data.h == "v") - means
+    assert_close(smf.ols(f"y ~ {advised}", data).exog[:, 1], expected.to_numpy())
+
+
+def test_formulaic_learns_only_the_names_that_were_called():
+    pytest.importorskip("statsmodels.formula._manager")
+    script = """
+import formulaic, numpy as np, pandas as pd, statsmodels.formula, statsscale, statsscale.api as smf
+statsmodels.formula.options.formula_engine = "formulaic"
+data = pd.DataFrame({"between": [1.0, 2, 4, 3], "x": [1.0, 3, 2, 5]})
+statsscale.unscale(smf.ols("between ~ scale(x)", data).fit())
+assert list(formulaic.model_matrix("np.exp(between) ~ .", data).rhs) == ["Intercept", "x"]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
