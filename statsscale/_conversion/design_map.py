@@ -119,11 +119,14 @@ class DesignMap:
         matrix, absorbed = self._matrix_and_absorbed
         return converted @ matrix + absorbed
 
-    def in_basis(self, rows: Array, is_level: bool = True) -> Array:
-        """Turn rows of the source design, or else differences of them, into fitted ones."""
+    def in_basis(self, rows: Array, constant: Any = 1) -> Array:
+        """Turn sums of the source design's rows into fitted ones.
+
+        `constant` is the total of each sum's weights: 1 for a row, and 0 for a difference.
+        """
         if self.basis is None:
             return rows
-        return rows @ self.basis.weights[1:] + self.basis.weights[0] * is_level
+        return rows @ self.basis.weights[1:] + self.basis.weights[0] * constant
 
     @cached_property
     def _inverse(self) -> Any:

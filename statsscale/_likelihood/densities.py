@@ -38,7 +38,7 @@ def probit(y: Array, eta: Smooth) -> Smooth:
     return log_normal_cdf((2 * y - 1) * eta)
 
 
-def multinomial(y: Array, *etas: Smooth) -> Smooth:
+def multinomial(y: Any, *etas: Smooth) -> Smooth:
     largest = reduce(np.maximum, (eta.value for eta in etas), 0.0)
     total = reduce(add, (exp(eta - largest) for eta in etas)) + np.exp(-largest)
     return reduce(add, ((y == k) * eta for k, eta in enumerate(etas, 1))) - largest - log(total)
@@ -64,15 +64,18 @@ def generalized_poisson(y: Any, eta: Smooth, alpha: Smooth, power: float) -> Smo
     return eta + (y - 1) * log_rate - y * log_spread - exp(log_rate - log_spread)
 
 
+def at_most(counts: Density, at: int, *predictors: Smooth) -> Smooth:
+    """Return the log of the chance that `counts` are no more than `at`."""
+    total = counts(0, *predictors)
+    for k in range(1, at + 1):
+        total += softplus(counts(k, *predictors) - scipy.special.gammaln(k + 1) - total)
+    return total
+
+
 def truncated(counts: Density, at: int, y: Array, *predictors: Smooth) -> Smooth:
     """Return the density of `counts`, given that they are above `at`."""
     density = counts(y, *predictors)
-    if at < 0:
-        return density
-    cut_off = counts(0, *predictors)
-    for k in range(1, at + 1):
-        cut_off += softplus(counts(k, *predictors) - scipy.special.gammaln(k + 1) - cut_off)
-    return density - log_complement(cut_off)
+    return density if at < 0 else density - log_complement(at_most(counts, at, *predictors))
 
 
 def hurdle(zeros: Density, counts: Density, width: int, y: Array, *predictors: Smooth) -> Smooth:

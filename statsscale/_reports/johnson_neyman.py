@@ -90,7 +90,7 @@ def johnson_neyman(
         tables.append(
             pd.concat([labels.rename(columns={n: f"{n} (at)" for n in _COLUMNS}), table], axis=1)
         )
-    return by_outcome(slope.fit, tables)
+    return by_outcome(slope.fit.family.wording.outcomes(slope.fit.model), tables)
 
 
 class Stretch(NamedTuple):

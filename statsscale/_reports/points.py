@@ -1,15 +1,15 @@
 """The raw values of the variables at which a question is answered."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from statsscale._algebra.target import grouping
 from statsscale._errors import StatsScaleError, require_known, spelt_as
+from statsscale._reports.bare_matrix import BareMatrix
 from statsscale._reports.predictor import Predictor
 from statsscale._transforms.columns import by_name
 from statsscale._transforms.moments import moments
@@ -17,72 +17,63 @@ from statsscale._units.inputs import two_values
 
 MAX_POINTS = 1_000_000
 _STEPS = 101
+_ROUNDING = 1e-12  # a mean below this many SDs is that of a centred variable, and so 0
 
 
 class Points:
-    """The variables that `predictor` needs, and their usual values."""
+    """The variables that the main `predictor` and any `others` need, and their usual values.
 
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor = predictor
-        self.known = [
-            n for factor in predictor.design.factors for n in predictor.variables_of(factor)
-        ]
+    Attributes
+    ----------
+    known, variables, levels
+        As those of a `Predictor`, for all the parts together.
+    """
 
-    @cached_property
-    def variables(self) -> list[str]:
-        predictor = self.predictor
-        columns = predictor.design.engine.dtypes or ()
-        plain = {*map(predictor.name_of, predictor.atoms.values()), *predictor.closed}
-        names = (name for factor in predictor.factors for name in predictor.variables_of(factor))
-        return list(
-            dict.fromkeys(n for n in names if n in plain or n in self.levels or n in columns)
-        )
+    def __init__(self, predictor: Predictor, *others: Predictor | BareMatrix) -> None:
+        self.predictor, self.parts = predictor, [predictor, *others]
+        self.known = [name for part in self.parts for name in part.known]
+        self.variables = list(dict.fromkeys(n for part in self.parts for n in part.variables))
+        self.levels = {n: each for part in self.parts[::-1] for n, each in part.levels.items()}
 
-    @cached_property
-    def levels(self) -> dict[str, Sequence[Any]]:
-        """The levels of each variable that is used as a factor, or holds Booleans."""
-        predictor = self.predictor
-        coded = {grouping(f)[0]: f.levels for f in predictor.factors if f.levels is not None}
-        is_boolean = predictor.design.engine.is_boolean
-        flags = {
-            atom.label: (False, True) for atom in predictor.atoms.values() if is_boolean(atom.core)
-        }
-        return {name: levels for name, levels in (flags | coded).items() if name in self.known}
+    def _owner(self, name: str) -> Any:
+        """Return the first part that has the variable; of a factor, the first that codes it."""
+        coding = (part for part in self.parts if name in part.levels)
+        return next(chain(coding, (part for part in self.parts if name in part.known)))
+
+    def observed(self, name: str) -> pd.Series:
+        return self._owner(name).observed(name)
 
     def choices(self, name: str) -> Sequence[Any] | None:
         """List the values of a variable that is not continuous: levels, text, or two numbers."""
         if name in self.levels:
             return self.levels[name]
-        observed = self.predictor.observed(name)
+        observed = self.observed(name)
         if observed.dtype.kind not in "fiu":
             return sorted(observed.unique())
         return two_values(observed.to_numpy(float))
 
     def reference(self, name: str) -> Any:
         """Return the level whose contrasts are all 0, or else the first."""
-        for block in self.predictor.blocks:
-            for factor, coding in block.codings.items():
-                if grouping(factor)[0] == name and not coding.matrix.any(axis=1).all():
-                    return (factor.levels or ())[np.argmin(coding.matrix.any(axis=1))]
-        return (self.choices(name) or ())[0]
+        level = self._owner(name).reference(name) if name in self.levels else None
+        return (self.choices(name) or ())[0] if level is None else level
 
     def mean_and_sd(self, name: str) -> tuple[float, float]:
         """Return the moments that `standardized` uses."""
         fit = self.predictor.fit
-        seen = moments(self.predictor.observed(name).to_numpy(float)[:, None], fit.weights)
+        seen = moments(self.observed(name).to_numpy(float)[:, None], fit.weights)
         mean, sd = float(seen.mean[0]), float(seen.sd(ddof=1)[0])
-        return 0.0 if abs(mean) < 1e-12 * sd else mean, sd
+        return 0.0 if abs(mean) < _ROUNDING * sd else mean, sd
 
     def typical(self, name: str) -> Any:
         """Return the mean of a numeric variable, and the reference level of any other."""
-        is_numeric = name not in self.levels and self.predictor.observed(name).dtype.kind in "fiu"
+        is_numeric = name not in self.levels and self.observed(name).dtype.kind in "fiu"
         return self.mean_and_sd(name)[0] if is_numeric else self.reference(name)
 
     def low_to_high(self, name: str) -> Sequence[Any]:
         """Return each of a few values, or else the mean and one SD either side, within range."""
         if (choices := self.choices(name)) is not None:
             return choices
-        observed = self.predictor.observed(name)
+        observed = self.observed(name)
         if observed.iloc[:: len(observed) // 64 + 1].nunique() <= 3 and observed.nunique() == 3:
             return sorted(observed.unique())
         mean, sd = self.mean_and_sd(name)
@@ -90,7 +81,7 @@ class Points:
 
     def ends(self, name: str, rows: Any = slice(None)) -> tuple[float, float]:
         """Return the range of a variable in some `rows`; in all, if those have none."""
-        observed = self.predictor.observed(name).to_numpy(float)
+        observed = self.observed(name).to_numpy(float)
         own = observed[rows]
         own = own if len(own) and own.min() < own.max() else observed
         return float(own.min()), float(own.max())
@@ -100,7 +91,7 @@ class Points:
         rows: Any = True
         for name in (n for n in names if n in self.variables and self.choices(n) is not None):
             if line[name].iloc[0] in list(self.choices(name) or ()):
-                rows = rows & self.predictor.is_at(name, line[name].iloc[0])
+                rows = rows & self._owner(name).is_at(name, line[name].iloc[0])
         return slice(None) if rows is True else rows
 
     def read(self, at: Any, also: Sequence[str] = ()) -> dict[str, Any]:
@@ -172,6 +163,6 @@ class Points:
         if name in self.levels:
             require_known(values.unique(), self.levels[name], f"at[{name!r}]")
         elif values.isna().any() or (
-            values.dtype.kind not in "fiub" and self.predictor.observed(name).dtype.kind in "fiu"
+            values.dtype.kind not in "fiub" and self.observed(name).dtype.kind in "fiu"
         ):
             raise StatsScaleError(f"at[{name!r}] holds other values than numbers. Pass numbers.")

@@ -16,10 +16,10 @@ import pandas as pd
 
 from statsscale._algebra import polynomial as poly
 from statsscale._algebra.design import Block, Design, Factor, Term
-from statsscale._algebra.forms import Atom, atom_width, atoms, unwrapped
+from statsscale._algebra.forms import Atom, atom_width, atoms
 from statsscale._algebra.target import Target, grouping
 from statsscale._errors import StatsScaleError
-from statsscale._reports.derived import refuse_derived
+from statsscale._reports.differences import five_point
 from statsscale._statsmodels.reading import rows
 from statsscale._statsmodels.reading.estimability import is_estimable
 from statsscale._statsmodels.reading.fit import Fit
@@ -29,29 +29,30 @@ from statsscale._typing import Array, Indices
 from statsscale._units.inputs import Input, atom_inputs, atom_values
 
 _STEP: poly.Monomial = ((("step", 0), 1),)
-# Weights for the derivative at the last, the middle and the first of five points.
-_FIVE_POINT = np.array([[3, -16, 36, -48, 25], [1, -8, 0, 8, -1], [-25, 48, -36, 16, -3]]) / 12
+# A row by itself may differ from the same among others by these shares of the range and the value.
+_OF_RANGE, _OF_VALUE = 1e-6, 1e-12
 
 
 class Predictor:
-    """The part of `fit`'s main design that involves `variable`, or with None all of it.
+    """The terms of one of `fit`'s designs that involve `variable`, or with None all of them.
 
     Attributes
     ----------
     blocks, factors, atoms
-        What that part is made of.
+        What those terms are made of.
     opaque
         The keys of the atoms that are more than a plain variable.
     closed
         The calls of `within` and `between`. Each is a variable of its own, named by its text.
     """
 
-    def __init__(self, fit: Fit, variable: str | None = None) -> None:
-        self.fit, self.design = fit, fit.designs["main"]
+    def __init__(self, fit: Fit, variable: str | None = None, part: str = "main") -> None:
+        self.fit, self.part, self.design = fit, part, fit.designs[part]
         self.closed = self.design.engine.group_calls
         self.conversion = fit.conversion(fit.raw_recipe)
-        self.target = self.conversion.main.steps[0].target
-        if self.conversion.main.padded:
+        self.map = self.conversion.maps[part]
+        self.target = self.map.steps[0].target
+        if self.map.padded:
             self.target = Target(self.design, self.target.units)
         self.blocks = [
             block
@@ -75,14 +76,36 @@ class Predictor:
     def frame(self) -> tuple[pd.DataFrame, Indices]:
         wanted = (factor.name for factor in self.factors)
         return rows.verified_frame(
-            self.fit.model, "main", self.design, self.target.units.prescaled, wanted
+            self.fit.model, self.part, self.design, self.target.units.prescaled, wanted
         )
 
     @cached_property
-    def _plain_inputs(self) -> dict[str, Input]:
-        inputs = atom_inputs(self.fit.model, "main", self.target)
-        names = {key: self.name_of(atom) for key, atom in self.atoms.items()}
-        return {name: each for each in inputs if each.width == 1 and (name := names.get(each.key))}
+    def plain_inputs(self) -> dict[str, Input]:
+        """The design's variables that are inputs by themselves, and not only inside a function."""
+        every = {k: a for form in self.target.forms.values() for k, a in atoms(form).items()}
+        inputs = atom_inputs(self.fit.model, self.part, self.target)
+        return {n: e for e in inputs if e.width == 1 and (n := self.name_of(every[e.key]))}
+
+    @cached_property
+    def known(self) -> list[str]:
+        """Every name that the whole design reads."""
+        return [name for factor in self.design.factors for name in self.variables_of(factor)]
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """The variables that these terms need a value for."""
+        columns = self.design.engine.dtypes or ()
+        plain = {*map(self.name_of, self.atoms.values()), *self.closed, *self.levels}
+        names = (name for factor in self.factors for name in self.variables_of(factor))
+        return list(dict.fromkeys(name for name in names if name in plain or name in columns))
+
+    @cached_property
+    def levels(self) -> dict[str, Sequence[Any]]:
+        """The levels of each variable that is used as a factor, or holds Booleans."""
+        coded = {grouping(f)[0]: f.levels for f in self.factors if f.levels is not None}
+        is_boolean = self.design.engine.is_boolean
+        flags = {atom.label: (False, True) for atom in self.atoms.values() if is_boolean(atom.core)}
+        return {name: levels for name, levels in (flags | coded).items() if name in self.known}
 
     def variables_of(self, factor: Factor) -> list[str]:
         return variables_in(parse(factor.code).tree, self.closed)
@@ -93,8 +116,8 @@ class Predictor:
     def observed(self, name: str) -> pd.Series:
         """Return a variable's raw values in the fitted rows."""
         if name not in self._observed:
-            if name in self._plain_inputs:
-                values = self._plain_inputs[name].values()[:, 0]
+            if name in self.plain_inputs:
+                values = self.plain_inputs[name].values()[:, 0]
                 self._observed[name] = pd.Series(values, copy=False)
             elif name in self.closed:
                 alone = self.design.engine.arrange([(Factor(self.design.engine.name(name), name),)])
@@ -105,37 +128,29 @@ class Predictor:
                 self._observed[name] = self.frame[0][name].iloc[self.frame[1]]
         return self._observed[name]
 
+    def has_column(self, name: str) -> bool:
+        """Tell whether the fitted design holds the variable, so that it needs no frame."""
+        return name in self.plain_inputs and self.plain_inputs[name].is_in_design
+
     def is_at(self, name: str, value: Any) -> Array:
         """Tell which fitted rows have this value of a discrete variable."""
-        matrix = rows.fitted_matrix(self.fit.model, "main")
+        matrix = rows.fitted_matrix(self.fit.model, self.part)
         for block, at in self.design.columns.items():  # its own columns tell, with no frame
-            for factor, coding in block.codings.items() if len(block.factors) == 1 else ():
-                if matrix is not None and grouping(factor)[0] == name:
+            for factor, coding in block.codings.items():
+                if matrix is not None and len(block.factors) == 1 and grouping(factor)[0] == name:
                     code = coding.matrix[list(factor.levels or ()).index(value)]
                     return np.all(
                         [matrix[:, j] == c for j, c in zip(at, code, strict=True)], axis=0
                     )
         return (self.observed(name) == value).to_numpy(bool)
 
-    def require_free(self, name: str, among: Collection[str] | None = None) -> None:
-        """Refuse to vary `name` if another column, of all or of those `among`, follows from it."""
-        if (matrix := rows.fitted_matrix(self.fit.model, "main")) is None:
-            return
-        columns = {}  # those that are a variable, scaled or not, or a level's indicator
-        for block, at in self.design.columns.items():
-            variables = [name for factor in block.factors for name in factor.variables]
-            if len(block.factors) == len(variables) == 1 and self.is_bare(block.factors[0]):
-                for j in at.ravel():
-                    columns[self.design.names[j] if block.codings else variables[0]] = matrix[:, j]
-        if name in columns:
-            others = {
-                n: v for n, v in columns.items() if n != name and (among is None or n in among)
-            }
-            refuse_derived(name, self.observed(name).to_numpy(float), others)
-
-    def is_bare(self, factor: Factor) -> bool:
-        form = factor.levels is None and unwrapped(self.target.forms[factor])
-        return not form or (isinstance(form, Atom) and variable_name(form.core) is not None)
+    def reference(self, name: str) -> Any:
+        """Return the level of a factor whose contrasts are all 0, or None if it has none."""
+        for block in self.blocks:
+            for factor, coding in block.codings.items():
+                if grouping(factor)[0] == name and not coding.matrix.any(axis=1).all():
+                    return (factor.levels or ())[np.argmin(coding.matrix.any(axis=1))]
+        return None
 
     def is_linear_in(self, variable: str) -> bool:
         """Tell whether the slope in `variable` is the same at all of its own values."""
@@ -149,9 +164,16 @@ class Predictor:
 
         return all(sum(map(degree, block.factors)) <= 1 for block in self.blocks)
 
-    def columns(self, points: pd.DataFrame, along: str | None = None) -> Array:
-        """Return the design's columns at each point, or their derivatives `along` a variable."""
-        pairs = {key: self._atom_at(key, points, along) for key in self.atoms}
+    def columns(
+        self, points: pd.DataFrame, along: str | None = None, only: Collection[Factor] | None = None
+    ) -> Array:
+        """Return the design's columns at each point, or their derivatives `along` a variable.
+
+        Given `only` some factors, the others count as 1.
+        """
+        factors = [f for f in self.factors if only is None or f in only]
+        keys = {key for f in factors if f.levels is None for key in atoms(self.target.forms[f])}
+        pairs = {key: self._atom_at(key, points, along) for key in self.atoms if key in keys}
 
         def value_of(atom: Atom, column: int) -> poly.Polynomial:
             value, derivative = (array[:, column] for array in pairs[atom.key])
@@ -159,14 +181,49 @@ class Predictor:
 
         built = np.zeros((len(points), len(self.design.names)))
         for block in self.blocks:
-            contrasts = self._contrasts(block, points)
+            contrasts = self._contrasts(block, points, factors)
             for chosen, columns in block.strips(self.design.columns[block]):
                 numeric = poly.multiply(
                     self.target.units.fitted(self.target.forms[factor], j, value_of=value_of)
                     for factor, j in chosen.items()
+                    if factor in factors
                 )
                 built[:, columns] = contrasts * np.reshape(numeric[_STEP if along else ()], (-1, 1))
         return built
+
+    def mixes(self, named: Collection[str]) -> bool:
+        """Tell whether a factor, such as ``np.log(x + z)``, has variables both `named` and not."""
+        needs = map(self._needs, self.factors)
+        return any(each & set(named) and each - set(named) for each in needs)
+
+    def split(self, points: pd.DataFrame) -> tuple[Array, Array]:
+        """Set the variables of `points` in every fitted row, and leave the others as they are.
+
+        For a point and a fitted row, the design is then the point's row of the first matrix times
+        that row of the second. If a factor `mixes` the two, there must be only one point.
+        """
+        named, fitted = set(points.columns), rows.fitted_matrix(self.fit.model, self.part)
+        assert fitted is not None
+        of_points = [f for f in self.factors if self._needs(f) and self._needs(f) <= named]
+        touched = [b for b in self.blocks if any(self._needs(f) & named for f in b.factors)]
+        of_rows = {f for block in touched for f in block.factors if f not in of_points}
+        values = {
+            name: points[name].iloc[0] if name in named else self.observed(name).array
+            for factor in of_rows
+            for name in self._needs(factor)
+        }
+        at_rows = self.columns(pd.DataFrame(values, pd.RangeIndex(len(fitted))), only=of_rows)
+        for block in (block for block in self.blocks if block not in touched):
+            at = self.design.columns[block].ravel()
+            at_rows[:, at] = fitted[:, at]
+        return self.columns(points, only=of_points), at_rows
+
+    def _needs(self, factor: Factor) -> set[str]:
+        return set(self.variables_of(factor)) & set(self.variables)
+
+    def as_fitted(self, columns: Array, constant: Any) -> Array:
+        """Turn sums of rows of the design, whose weights add up to `constant`, into fitted ones."""
+        return self.map.in_basis(columns, constant)
 
     def estimate(
         self, columns: Array, what: str, is_level: bool = False
@@ -177,20 +234,23 @@ class Predictor:
         The rows are differences, unless `is_level`.
         """
         fit, conversion = self.fit, self.conversion
-        columns = conversion.main.in_basis(columns, is_level)
+        columns = self.as_fitted(columns, 1 if is_level else 0)
+        shift = conversion.shift if is_level else 0
         unknown = np.where(is_estimable(fit.model, columns), 0, np.nan)
         found = []
         for _, at in fit.layout.coefficients():
-            weights = columns * conversion.factor * (unknown == 0)[:, None]
+            weights = np.where(unknown[:, None] == 0, columns * conversion.factor, 0)
             values, errors = fit.estimates.part(at).combine(weights, lambda i: what)
-            found.append((values + conversion.shift * is_level + unknown, errors + unknown))
+            found.append((values + shift + unknown, errors + unknown))
         return found
 
-    def _contrasts(self, block: Block, points: pd.DataFrame) -> Array:
+    def _contrasts(self, block: Block, points: pd.DataFrame, factors: list[Factor]) -> Array:
         """Multiply out the block's categorical factors, the first one's columns varying fastest."""
-        product = np.ones((len(points), 1))
+        product = np.ones((1, 1))
         for factor in (factor for factor in block.factors if factor in block.codings):
-            if (name := grouping(factor)[0]) in points:
+            if factor not in factors:
+                coded = np.ones((1, len(block.codings[factor].labels)))
+            elif (name := grouping(factor)[0]) in points:
                 position = {level: i for i, level in enumerate(factor.levels or ())}
                 codes, levels = pd.factorize(points[name])
                 coded = block.codings[factor].matrix[[position[level] for level in levels]][codes]
@@ -198,7 +258,8 @@ class Predictor:
                 coded = rows.evaluate(
                     self._alone(factor, block), self._evaluable(points, factor.code)
                 )
-            product = (coded[:, :, None] * product[:, None, :]).reshape(len(points), -1)
+            outer = coded[:, :, None] * product[:, None, :]
+            product = outer.reshape(len(outer), -1)
         return product
 
     def _evaluable(self, points: pd.DataFrame, code: str) -> pd.DataFrame:
@@ -269,7 +330,7 @@ class Predictor:
             alone = np.vstack(
                 [evaluate(frame.iloc[[row]].reset_index(drop=True)) for row in picked]
             )
-            allowed = 1e-6 * np.ptp(whole[kept], axis=0) + 1e-12 * abs(alone)
+            allowed = _OF_RANGE * np.ptp(whole[kept], axis=0) + _OF_VALUE * abs(alone)
             if (abs(alone - whole[list(picked)]) <= allowed).all():
                 return
         except StatsScaleError:
@@ -281,29 +342,16 @@ class Predictor:
         )
 
     def _differentiate(self, key: str, points: pd.DataFrame, variable: str) -> Array:
-        """Take five-point differences, where those from the left and from the right agree."""
-        observed, x = self.observed(variable), points[variable].to_numpy(float)
-        low, high = observed.min(), observed.max()
-        stacked = pd.concat([points] * 5, ignore_index=True)
-        derivative, pending = np.zeros(1), np.True_
-        for exponent in (-10, -16, -22, -28):
-            step = 2.0 ** (np.round(np.log2(float(observed.std()))) + exponent)
-            # At the ends of the data a spline is defined on one side only, so look inwards.
-            inward = np.select([abs(x - low) < 2 * step, abs(x - high) < 2 * step], [2, -2], 0)
-            offsets = np.arange(-2, 3)[:, None] + inward
-            stacked[variable] = (x + step * offsets).ravel()
-            f = atom_values(self.target, [key], self._evaluable(stacked, self.atoms[key].code))[
-                key
-            ].reshape(5, len(points), -1)
-            estimate = np.einsum("pi,ipc->pc", _FIVE_POINT[inward // 2 + 1], f) / step
-            left, right = (3 * f[2] - 4 * f[1] + f[0]), (-3 * f[2] + 4 * f[3] - f[4])
-            size = np.ptp(f, axis=0).max(axis=1, keepdims=True) + 1e-9 * abs(f[2])
-            smooth = abs(left - right) <= 1e-6 * size
-            derivative = np.where(pending & smooth, estimate, derivative)
-            pending = pending & ~smooth
-            if not np.any(pending):
-                return derivative
-        raise refusal(self.atoms[key].code, "it has a kink or a jump at some of these values")
+        stacked, code = pd.concat([points] * 5, ignore_index=True), self.atoms[key].code
+
+        def evaluate(values: Array) -> Array:
+            frame = self._evaluable(stacked.assign(**{variable: values}), code)
+            return atom_values(self.target, [key], frame)[key]
+
+        x, observed = points[variable].to_numpy(float), self.observed(variable).to_numpy(float)
+        if (derivative := five_point(evaluate, x, observed)) is None:
+            raise refusal(code, "it has a kink or a jump at some of these values")
+        return derivative
 
 
 def refusal(term: str, cause: str) -> StatsScaleError:

@@ -1,6 +1,6 @@
 """`slopes`: the slope in one variable, at raw values of the others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -10,11 +10,12 @@ import pandas as pd
 
 from statsscale._conversion.estimates import table
 from statsscale._errors import StatsScaleError, require_known, spelt_as
-from statsscale._reports.labels import ratio_label
+from statsscale._reports.derived import numeric_columns, require_free
+from statsscale._reports.labels import ratio_label, sentence
 from statsscale._reports.points import Points
 from statsscale._reports.predictor import Predictor, refusal
 from statsscale._reports.units_of import unit_of
-from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.fit import Fit, require_finite
 from statsscale._syntax.expression import parse, variables_in
 from statsscale._typing import Array, Results
 
@@ -94,8 +95,8 @@ class Slope:
         self.predictor = Predictor(self.fit, self.variable)
         self.points = Points(self.predictor)
         self.is_factor = self.variable in self.points.levels
-        for factor in () if self.is_factor else self.predictor.factors:
-            if self.variable in self.predictor.variables_of(factor) and factor.levels is not None:
+        for factor in (factor for factor in self.predictor.factors if factor.levels is not None):
+            if self.variable in self.predictor.variables_of(factor) and not self.is_factor:
                 raise refusal(factor.name, f"{self.variable} is categorical there")
         self.unit = 1.0
         if not raw:
@@ -111,9 +112,10 @@ class Slope:
         self.ratio: str | None = ratio_label(self.fit) if exponentiate else None
         if exponentiate and not raw and response != self.predictor.conversion.factor:
             raise StatsScaleError("A slope in a scaled response makes no ratio. Leave raw=True.")
-        self.predictor.require_free(self.variable)
+        columns = numeric_columns(self.predictor)
+        require_free(self.variable, columns)
         for name in self.moderators:
-            self.predictor.require_free(name, among=self.moderators)
+            require_free(name, columns, among=self.moderators)
 
     @cached_property
     def moderators(self) -> list[str]:
@@ -158,10 +160,15 @@ class Slope:
     def table(self, points: pd.DataFrame) -> pd.DataFrame:
         labels = points.rename(columns={name: f"{name} (at)" for name in STATISTICS})
         found = [table(*each, self.fit.estimates.df, self.level) for each in self.estimate(points)]
-        tables = [each.rename(columns={"b": "slope"})[STATISTICS].copy() for each in found]
-        for each in tables if self.ratio else ():
-            each[_RATIOS] = np.exp(each[_RATIOS])
-        return by_outcome(self.fit, [pd.concat([labels, each], axis=1) for each in tables])
+        tables = [each.rename(columns={"b": "slope"})[STATISTICS] for each in found]
+        stacked = by_outcome(
+            self.fit.family.wording.outcomes(self.fit.model),
+            [pd.concat([labels, each], axis=1) for each in tables],
+        )
+        if self.ratio:
+            stacked[_RATIOS] = np.exp(stacked[_RATIOS])
+            stacked.attrs["label"] = sentence(self.ratio)
+        return stacked
 
     def moderator(self, name: str | None) -> str:
         """Check the moderator that was asked for, or pick the first continuous one."""
@@ -193,21 +200,26 @@ class Slope:
         return points.grid(self.compared | usual | {n: v for n, v in at.items() if n != moderator})
 
 
-def variable_of(fit: Fit, variable: object) -> str:
-    """Check that a question about `variable` has an answer, and return its name in the fit."""
+def variable_of(fit: Fit, variable: object, others: Sequence[str] = ()) -> str:
+    """Check that a question about `variable` has an answer, and return its name in the fit.
+
+    It must be in the main design, or among the `others`.
+    """
+    require_finite(fit.source)
     fit.estimates.covariance("for an interval")
     if str(variable) in fit.family.wording.smoothed(fit.model):
         raise refusal(f"the smooth term in {variable}", "it is no part of the formula")
     design = fit.designs["main"]
     trees = (parse(factor.code).tree for factor in design.factors)
     known = [name for tree in trees for name in variables_in(tree, design.engine.group_calls)]
+    known += others
     require_known([name := spelt_as(variable, known)], known, "variable")
     return name
 
 
-def by_outcome(fit: Fit, tables: list[pd.DataFrame]) -> pd.DataFrame:
+def by_outcome(outcomes: pd.Index | None, tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Stack a table for each outcome, with a first column that names it if there are several."""
-    if (outcomes := fit.family.wording.outcomes(fit.model)) is None:
+    if outcomes is None:
         return tables[0]
     stacked = pd.concat(tables, ignore_index=True)
     name = f"{outcomes.name} (outcome)" if outcomes.name in stacked else outcomes.name or "outcome"

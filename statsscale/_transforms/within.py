@@ -106,10 +106,11 @@ def _refuse_factor(x: Any, by: Any, term: str) -> None:
     """The usual advice, to use such a column as a factor, would not work here."""
     if (column := factor_column(x)) is not None:
         name, level = column.name or "x", max(column.dropna().tolist(), key=str, default="")
+        groups = getattr(by, "name", None) or "g"
         function = "between" if "between(" in term else "within"
         raise StatsScaleError(
             f"Cannot evaluate {term}: it takes numbers, but its column holds text or is a factor. "
-            f"Compare that with a level, as in {function}({name} == {level!r}, {getattr(by, 'name', None) or 'g'})."
+            f"Compare that with a level, as in {function}({name} == {level!r}, {groups})."
         )
 
 

@@ -27,7 +27,10 @@ _STATISTICS = {"mean", "median", "min", "max", "std", "nanmean", "nanmedian", "n
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """An atom, or a raw column. `in_use` are the constants that the fit already scales it by."""
+    """An atom, or a raw column. `in_use` are the constants that the fit already scales it by.
+
+    Unless it `is_in_design`, as a multiple and shift of some fitted columns, it needs the frame.
+    """
 
     part: str
     key: str
@@ -36,6 +39,7 @@ class Input:
     read: Callable[[Any], Array]
     width: int = 1
     in_use: Sequence[Constants] = ()
+    is_in_design: bool = True
 
     def values(self, at: Any = slice(None)) -> Array:
         """Return a matrix of its values, in all the fitted rows or those `at` some positions."""
@@ -159,7 +163,7 @@ def atom_inputs(model: Model, part: str, target: Target) -> Iterator[Input]:
             if key in in_use or not is_factor:
                 variables, used = variables_in(atom.core), in_use.get(key, ())
                 found[key] = Input(
-                    part, key, atom.label, variables, partial(read, key), width, used
+                    part, key, atom.label, variables, partial(read, key), width, used, key in affine
                 )
     yield from found.values()
 

@@ -91,9 +91,7 @@ def test_every_family_and_form(name):
         )
     for other in drawn[1:]:
         assert_close(other, drawn[0], 10 * CASES[name].rtol, floor=1)
-    has_mean = not name.startswith(
-        ("gam", "mnl", "trunc", "hurdle", "phreg", "cond", "ordered", "zero")
-    )
+    has_mean = not name.startswith(("gam", "phreg", "cond"))
     assert drawn[0][0].startswith("Predicted") == has_mean
     assert len(plot_coefficients(scaled).get_yticklabels()) >= 3
     assert plot_slopes(scaled, "a").get_xlabel() == "b"

@@ -210,8 +210,10 @@ def test_refusals(series):
 
 
 @pytest.mark.parametrize("function", [unscale, standardized, coefficients])
-def test_conversions_point_to_fit_scaled(series, function):
+def test_conversions_say_what_works(series, function):
     with pytest.raises(StatsScaleError, match="raw units to fit_scaled"):
+        function(ARIMA(*series).fit())
+    with pytest.raises(StatsScaleError, match="raw units already: read its params"):
         function(fit_scaled(ARIMA(*series)))
 
 

@@ -28,9 +28,9 @@ def new_axes(width: float = 6.4, height: float = 4.4) -> "Axes":
 def text(label: object, width: int = 55) -> str:
     """Wrap a label between words or parts of a name, and keep it from being read as mathematics."""
     lines = []
-    for paragraph in _plain(label).split("\n"):
+    for paragraph in plain(label).split("\n"):
         lines.append("")
-        for piece in re.split(r"(?<=[ _:])(?<!% )(?<!\(level )", paragraph):
+        for piece in re.split(r"(?<=[ _:])(?<!% )(?<!\(level )(?<!= )(?!= )", paragraph):
             if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
                 lines.append("")
             lines[-1] += piece
@@ -43,7 +43,7 @@ def extent(labels: Sequence[str]) -> tuple[float, float]:
     return 0.08 * max(len(line) for each in lines for line in each), 0.17 * max(map(len, lines))
 
 
-def _plain(value: object) -> str:
+def plain(value: object) -> str:
     return f"{value:.{4 if abs(value) < 1000 else 6}g}" if isinstance(value, float) else str(value)
 
 
@@ -177,7 +177,7 @@ def _legend(lines: pd.DataFrame) -> tuple[str | None, list[str]]:
     for name, column in varied.select_dtypes(float).items():  # so that nearly 0 reads as 0
         is_tiny = abs(column) < 1e-3 * np.diff(np.unique(column)).min()
         varied = varied.mask(np.outer(is_tiny, varied.columns == name), 0.0)
-    rows = [list(map(_plain, row)) for row in varied.itertuples(index=False)] if varied.size else []
+    rows = [list(map(plain, row)) for row in varied.itertuples(index=False)] if varied.size else []
     labels = [", ".join(map("{} = {}".format, varied, row)) for row in rows]
     if max(map(len, labels), default=0) <= 28:
         return None, [text(label) for label in labels]

@@ -12,6 +12,7 @@ from statsscale._reports.labels import amount, predictor_label, readable, senten
 from statsscale._reports.plots.drawing import (
     draw_lines,
     percent,
+    plain,
     shade,
     text,
     use_log,
@@ -24,6 +25,8 @@ from statsscale._typing import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_HELD = 8  # variables that a figure lists
 
 
 def plot_slopes(
@@ -67,7 +70,8 @@ def plot_slopes(
     lines = slope.lines(moderator, given)
     grid = slope.points.along(moderator, given, lines, slope.own_rows)
     values = slope.table(grid)[["slope", "ci_lower", "ci_upper"]]
-    ax, colours = _draw(ax, slope.points, grid[moderator], lines, values)
+    outcomes = slope.fit.family.wording.outcomes(slope.fit.model)
+    ax, colours = _draw(ax, slope.points, grid[moderator], lines, outcomes, values)
     ax.axhline(1 if exponentiate else 0, color="grey", linewidth=0.8)
     if exponentiate:
         use_log(ax, "y")
@@ -105,12 +109,15 @@ def plot_predictions(
     level: float = 0.95,
     reference: Any = None,
     exponentiate: bool = False,
+    average: bool = False,
 ) -> "Axes":
     """Draw what `predictions` gives, with its confidence bands.
 
+    A line above the axes says what is held fixed and where, or that the rows are averaged.
+
     Parameters
     ----------
-    results, variable, by, at, level, reference, exponentiate
+    results, variable, by, at, level, reference, exponentiate, average
         As in `predictions`. `variable` goes on the horizontal axis, and ratios on a log axis.
     ax : matplotlib Axes, optional
         Where to draw.
@@ -119,25 +126,44 @@ def plot_predictions(
     -------
     matplotlib Axes
     """
-    found = Predictions(Fit(results), variable, by, at, level, reference, exponentiate)
-    ax, _ = _draw(ax, found.points, found.grid[found.variable], found.lines, found.table[COLUMNS])
+    found = Predictions(Fit(results), variable, by, at, reference, average)
+    table, x = found.table(level, exponentiate), found.grid[found.variable]
+    ax, _ = _draw(ax, found.points, x, found.lines, found.outcomes, table[COLUMNS])
     if reference is not None:
         ax.axhline(1 if exponentiate else 0, color="grey", linewidth=0.8)
         if exponentiate:
             use_log(ax, "y")
-    ax.set_ylabel(text(f"{found.label} ({percent(level)} interval)", 44))
+    ax.set_ylabel(text(f"{table.attrs['label']} ({percent(level)} interval)", 44))
+    if note := _conditions(table.attrs["held"], len(found.fit.model.endog) if average else None):
+        ax.set_title(text(note, 75), loc="left", fontsize="small")
     return ax
 
 
+def _conditions(held: Mapping[str, Any], averaged_rows: int | None) -> str:
+    """Say where the other variables stand. Factors come first, as no reader could guess them."""
+    names = sorted(held, key=lambda name: isinstance(held[name], float))
+    listed = [f"{readable(n)} = {plain(held[n])}" for n in names]
+    if len(listed) > _MOST_HELD:
+        listed[_MOST_HELD - 1 :] = [f"and {len(listed) - _MOST_HELD + 1} more"]
+    if averaged_rows is None:
+        return f"Held at {', '.join(listed)}" if listed else ""
+    note = f"Averaged over the {averaged_rows:,} fitted rows"
+    return f"{note}, with {', '.join(listed)}" if listed else note
+
+
 def _draw(
-    ax: "Axes | None", points: Points, x: pd.Series, lines: pd.DataFrame, values: pd.DataFrame
+    ax: "Axes | None",
+    points: Points,
+    x: pd.Series,
+    lines: pd.DataFrame,
+    outcomes: pd.Index | None,
+    values: pd.DataFrame,
 ) -> tuple["Axes", list[Any]]:
     """`x` runs along each line in turn. `values` have that for each outcome."""
-    fit, name = points.predictor.fit, str(x.name)
-    outcomes = len(fit.layout.coefficients())
-    places = np.tile(x.to_numpy().reshape(len(lines), -1), (outcomes, 1))
+    name, count = str(x.name), 1 if outcomes is None else len(outcomes)
+    places = np.tile(x.to_numpy().reshape(len(lines), -1), (count, 1))
     is_discrete = points.choices(name) is not None or places.shape[1] == 1
-    every = by_outcome(fit, [lines] * outcomes).rename(columns=lambda each: readable(str(each)))
+    every = by_outcome(outcomes, [lines] * count).rename(columns=lambda each: readable(str(each)))
     ax, colours = draw_lines(
         ax, places, every, values.to_numpy().reshape(*places.shape, 3), is_discrete
     )

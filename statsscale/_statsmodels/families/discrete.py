@@ -11,6 +11,7 @@ from statsscale._conversion.layout import Coefficients, Layout
 from statsscale._likelihood import densities
 from statsscale._likelihood.likelihood import Likelihood
 from statsscale._likelihood.rows import Predictor, RowLikelihood
+from statsscale._likelihood.smooth import Smooth, exp
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.rules import now, same
 from statsscale._statsmodels.families.common_attributes import plus_gained
@@ -21,6 +22,7 @@ from statsscale._statsmodels.families.fitting import (
     Keywords,
 )
 from statsscale._statsmodels.families.influence import Equations, Influence
+from statsscale._statsmodels.families.response import Response
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
 
@@ -100,6 +102,15 @@ def _multinomial_likelihood(model: Model, keywords: Keywords) -> Likelihood:
     return RowLikelihood(densities.multinomial, [model.endog], predictors)
 
 
+def _shares(*etas: Smooth) -> list[Smooth]:
+    first = densities.multinomial(0, *etas)
+    return [exp(first), *(exp(first + eta) for eta in etas)]
+
+
+def _every_outcome(model: Model) -> pd.Index:
+    return pd.Index(list(model._ynames_map.values()), name=model.data.cov_names.names[0])
+
+
 def _refresh_multinomial(model: Model) -> None:
     model.df_model = float((model.K - 1) * (model.J - 1))
     model.df_resid = len(model.exog) - model.df_model - (model.J - 1)
@@ -111,10 +122,11 @@ class Multinomial(Discrete):
     models = "MNLogit"
     fitting = Fitting(_multinomial_likelihood, refresh=_refresh_multinomial)
     main_link = links.Logit()
+    response = Response(lambda model: _shares, links.Logit(), outcomes=_every_outcome)
     wording = Wording(
         "log-odds against the first level of {}",
         ratio=lambda model: "odds ratio against the first level",
-        mean=None,
+        mean=lambda results: "probability of each {}",
         outcomes=lambda model: model.data.cov_names.get_level_values(0).unique(),
     )
     names_all_parameters = False

@@ -12,6 +12,7 @@ from statsscale._statsmodels.attributes.copies import shallow_copy
 from statsscale._statsmodels.families import common_attributes
 from statsscale._statsmodels.families.fitting import Fitting
 from statsscale._statsmodels.families.influence import Influence
+from statsscale._statsmodels.families.response import Response
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.versions import SPEC_ATTRIBUTE
 from statsscale._transforms.moments import Weights
@@ -47,6 +48,8 @@ class Family:
         Classes of `Overrides` for converted results, and for the working fit.
     fitting, influence, wording
         What `fit_scaled`, the jackknife and the reports each ask of the family.
+    response
+        What it predicts, if that is not the inverse link of its main design's predictor.
     """
 
     models = ""
@@ -66,6 +69,7 @@ class Family:
     working_mixins: tuple[type, ...] = ()
 
     fitting, influence, wording = Fitting(), Influence(), Wording()
+    response: Response | None = None
 
     # Reading a fit
 

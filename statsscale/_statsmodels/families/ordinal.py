@@ -1,10 +1,12 @@
 """OrderedModel, whose first threshold takes the place of an intercept."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.stats
 from statsmodels.genmod.families import links
 
@@ -12,12 +14,13 @@ from statsscale._conversion.layout import Coefficients, Layout, Thresholds
 from statsscale._likelihood import densities
 from statsscale._likelihood.likelihood import Height, Likelihood
 from statsscale._likelihood.rows import row_scores, summed
-from statsscale._likelihood.smooth import Smooth
+from statsscale._likelihood.smooth import Smooth, exp
 from statsscale._statsmodels.attributes.rules import now, same
 from statsscale._statsmodels.families.common_attributes import GENERIC_RESULTS, plus_gained
 from statsscale._statsmodels.families.counts import offset_of
 from statsscale._statsmodels.families.family import Family
 from statsscale._statsmodels.families.fitting import Fitting, Keywords
+from statsscale._statsmodels.families.response import Response
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model
 
@@ -63,10 +66,24 @@ class _OrderedLikelihood(Likelihood):
         return densities.between(self.model.distr, lower - eta, upper - eta)
 
 
+def _shares(model: Model) -> Callable[..., list[Smooth]]:
+    def shares(eta: Smooth, first: Smooth, *log_gaps: Smooth) -> list[Smooth]:
+        bounds = (cut - eta for cut in accumulate(map(exp, log_gaps), initial=first))
+        below = [x.through(model.distr.cdf(x.value), model.distr.pdf(x.value), 0) for x in bounds]
+        return [below[0], *(upper - lower for lower, upper in pairwise(below)), below[-1] * -1 + 1]
+
+    return shares
+
+
 class Ordered(Family):
     models = "OrderedModel"
     fitting = Fitting(_OrderedLikelihood, refresh=lambda model: None)
-    wording = Wording("log-odds of a higher {}", mean=None, has_level=False)
+    wording = Wording("log-odds of a higher {}", mean=lambda results: "probability of each {}")
+    response = Response(
+        _shares,
+        links.Logit(),
+        outcomes=lambda model: pd.Index(model.labels, name=model.endog_names),
+    )
     absorbs_constant = True
     results_rules = GENERIC_RESULTS | same("hasconst")
     model_rules = (

@@ -93,7 +93,7 @@ class Hazards(Family):
     absorbs_constant = True
     main_link = links.Log()
     influence = Influence(_equations, _groups, lambda results: _groups(results) is not None)
-    wording = Wording("log hazard", ratio=lambda model: "hazard ratio", mean=None, has_level=False)
+    wording = Wording("log hazard", ratio=lambda model: "hazard ratio", has_level=False)
     results_rules = Family.results_rules | same("covariance_type groups")
     model_rules = (
         Family.model_rules
@@ -138,7 +138,7 @@ class Conditional(Family):
     fitting = Fitting(_conditional_likelihood, run=_run_plainly, refresh=lambda model: None)
     absorbs_constant = True
     influence = Influence(clusters=model_groups)
-    wording = Wording(mean=None, has_level=False)
+    wording = Wording(has_level=False)
     results_rules = Family.results_rules | same("_group_stats")
     model_rules = (
         Family.model_rules

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
+from statsmodels.genmod.families import links
 
 from statsscale._conversion.layout import Coefficients, Layout, Unitless
 from statsscale._likelihood import densities
 from statsscale._likelihood.likelihood import Likelihood
 from statsscale._likelihood.rows import RowLikelihood
+from statsscale._likelihood.smooth import Smooth, exp, log, log_complement
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, cached
 from statsscale._statsmodels.attributes.rules import design, now, same, withheld
@@ -28,6 +31,7 @@ from statsscale._statsmodels.families.fitting import (
     results_at,
     standing_in,
 )
+from statsscale._statsmodels.families.response import Response
 from statsscale._statsmodels.families.two_part import RESULT_CLASSES
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._typing import Array, Model, Results
@@ -37,6 +41,20 @@ def _truncated_likelihood(model: Model, keywords: Keywords) -> Likelihood:
     counts, predictors = count_parts(model.model_main, model)
     density = partial(densities.truncated, counts, int(model.truncation))
     return RowLikelihood(density, [model.endog], predictors, -log_factorials(model))
+
+
+def _truncated_mean(model: Model) -> Callable[..., list[Smooth]]:
+    counts, at = count_parts(model.model_main, model)[0], int(model.truncation)
+    return lambda eta, *alpha: [_mean_above(counts, at, eta, *alpha)]
+
+
+def _mean_above(counts: densities.Density, at: int, eta: Smooth, *alpha: Smooth) -> Smooth:
+    mean, predictors = exp(eta), [eta, *map(log, alpha)]
+    for k in range(1, at + 1):
+        mean -= k * exp(counts(k, *predictors) - gammaln(k + 1))
+    if at < 0:
+        return mean
+    return mean * exp(log_complement(densities.at_most(counts, at, *predictors)) * -1)
 
 
 def score_obs(model: Model, params: Array) -> Array:
@@ -64,7 +82,12 @@ class Truncated(Discrete):
     models = "TruncatedLFPoisson TruncatedLFNegativeBinomialP"
     keeps_rows = False
     fitting = Fitting(_truncated_likelihood, refresh=_refresh_truncated)
-    wording = Wording("linear predictor of the count part of {}", mean=None)
+    wording = Wording(
+        "linear predictor of the count part of {}",
+        mean=lambda results: f"{{}}, given that it is above {results.model.truncation}",
+        ratio=lambda model: "rate ratio before truncation",
+    )
+    response = Response(_truncated_mean, links.Log(), lowest=lambda model: model.truncation + 1)
     model_rules = (
         Discrete.model_rules
         | same(f"_null_drop_keys model_dist trunc truncation {RESULT_CLASSES}")
@@ -97,6 +120,19 @@ def _hurdle_likelihood(model: Model, keywords: Keywords) -> Likelihood:
     first[0] = replace(first[0], start=np.log(-np.log(share_of_zeros)))
     density = partial(densities.hurdle, zeros, counts, len(first))
     return RowLikelihood(density, [model.endog], first + second, -log_factorials(model))
+
+
+def _hurdle_mean(model: Model) -> Callable[..., list[Smooth]]:
+    zeros, counts = (
+        count_parts(each.model_main, model)[0] for each in (model.model1, model.model2)
+    )
+    split = 1 + model.model1.k_extra
+
+    def mean(*parts: Smooth) -> list[Smooth]:
+        at_zero = zeros(0, parts[0], *map(log, parts[1:split]))
+        return [exp(log_complement(at_zero)) * _mean_above(counts, 0, *parts[split:])]
+
+    return mean
 
 
 def _from_halves(
@@ -151,11 +187,12 @@ class Hurdle(Discrete):
     models = "HurdleCountModel"
     fitting = Fitting(_hurdle_likelihood, _hurdle_results, _run_hurdle, _refresh_hurdle)
     wording = Wording(
-        "linear predictor of {}",
-        ratio=lambda model: "ratio",
-        mean=None,
+        "linear predictor of each part of {}",
+        ratio=lambda model: "rate ratio within the zero part or the count part",
         outcomes=lambda model: pd.Index(["zero", "count"], name="part"),
+        parts={"zm_": ("zero part", "rate ratio"), "": ("count part", "rate ratio")},
     )
+    response = Response(_hurdle_mean, links.Log())
     results_rules = Discrete.results_rules | withheld("results_zero results_count")
     model_rules = (
         Discrete.model_rules

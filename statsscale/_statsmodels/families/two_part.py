@@ -1,10 +1,11 @@
 """Models with a second design: zero-inflated counts, and beta regression with its precision."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
+from statsmodels.genmod.families import links
 
 from statsscale._algebra.columns import column_design
 from statsscale._algebra.design import Design
@@ -13,7 +14,7 @@ from statsscale._errors import StatsScaleError
 from statsscale._likelihood import densities
 from statsscale._likelihood.likelihood import Boundary, Likelihood
 from statsscale._likelihood.rows import Predictor, RowLikelihood
-from statsscale._likelihood.smooth import Smooth
+from statsscale._likelihood.smooth import Smooth, exp
 from statsscale._statsmodels.attributes.change import Change
 from statsscale._statsmodels.attributes.copies import Overrides, cached, shallow_copy
 from statsscale._statsmodels.attributes.rules import design, now, same
@@ -26,6 +27,7 @@ from statsscale._statsmodels.families.counts import count_parts, log_factorials
 from statsscale._statsmodels.families.discrete import Discrete, binary_density
 from statsscale._statsmodels.families.family import Family
 from statsscale._statsmodels.families.fitting import Fitting, Keywords, refresh_rank
+from statsscale._statsmodels.families.response import Response
 from statsscale._statsmodels.families.wording import Wording
 from statsscale._statsmodels.kept import bases_of
 from statsscale._transforms.columns import as_pandas
@@ -72,6 +74,11 @@ class _InflatedLikelihood(RowLikelihood):
         return found
 
 
+def _inflated_mean(model: Model) -> Callable[..., list[Smooth]]:
+    extra_zero = binary_density(model.model_infl)
+    return lambda zeta, eta, *alpha: [exp(eta + extra_zero(0, zeta))]
+
+
 def _refresh_inflated(model: Model) -> None:
     refresh_rank(model)
     refresh_rank(model.model_main)
@@ -81,7 +88,12 @@ class ZeroInflated(Discrete):
     models = "ZeroInflatedPoisson ZeroInflatedGeneralizedPoisson ZeroInflatedNegativeBinomialP"
     matrices: Mapping[str, str] = {"main": "exog", "inflation": "exog_infl"}
     fitting = Fitting(_InflatedLikelihood, refresh=_refresh_inflated)
-    wording = Wording("linear predictor of the count part of {}", mean=None)
+    wording = Wording(
+        "linear predictor of the count part of {}",
+        ratio=lambda model: "rate ratio of the count part",
+        parts={"": ("count part", "rate ratio"), "inflate_": ("inflation part", "odds ratio")},
+    )
+    response = Response(_inflated_mean, links.Log())
     model_rules = (
         Discrete.model_rules
         | same(f"_hessian_inflate _no_exog_infl _null_drop_keys {RESULT_CLASSES}")
@@ -143,6 +155,7 @@ class Beta(Family):
     models = "BetaModel"
     matrices: Mapping[str, str] = {"main": "exog", "precision": "exog_precision"}
     fitting = Fitting(_beta_likelihood, refresh=lambda model: None)
+    wording = Wording(parts={"precision-": ("precision", None)})
     results_rules = GENERIC_RESULTS | same("df_lr_null df_resid_null k_null")
     model_rules = (
         Family.model_rules

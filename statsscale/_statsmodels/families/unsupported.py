@@ -3,6 +3,10 @@
 _RECIPE = "Convert its coefficients with Rescaling.from_design, as docs/other_libraries.md shows"
 
 _ADVICE = {
+    "statsscale._search.arima": (
+        "This fit is in raw units already: read its params, bse, conf_int() or summary(). For "
+        "betas and reports under AR(1) errors, use statsscale.api.gls with sigma=ar1()."
+    ),
     "statsmodels.tsa": (
         "Time-series models take their regressors as arrays, so no design holds the constants. "
         "Pass an unfitted ARIMA or SARIMAX model in raw units to fit_scaled, or use "

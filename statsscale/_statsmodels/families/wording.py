@@ -1,7 +1,7 @@
 """What the reports ask of a family: what its numbers mean, and what to call them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from statsscale._typing import Array, Model, Results
@@ -19,13 +19,15 @@ class Wording:
     predictor
         What the main linear predictor measures, if its link does not tell.
     mean
-        Returns what the inverse link of that predictor is. It is None if that predicts nothing.
+        Returns what the predicted response is.
     ratio
         Returns what the exponential of a coefficient is, or None if its link tells.
     has_level
         Whether the main design gives the predictor itself, and not only its differences.
     outcomes
         Returns a named index of the main design's sets of coefficients, or None if it has one.
+    parts
+        By the prefix of its parameters' names: each part's name, and its kind of ratio if any.
     smoothed
         Returns the variables that enter the predictor other than by the main design.
     variances
@@ -35,10 +37,11 @@ class Wording:
     """
 
     predictor: str | None = None
-    mean: Callable[[Results], str] | None = lambda results: "{}"
+    mean: Callable[[Results], str] = lambda results: "{}"
     ratio: Callable[[Model], str | None] = lambda model: None
     has_level: bool = True
     outcomes: Callable[[Model], Any] = lambda model: None
+    parts: Mapping[str, tuple[str, str | None]] = field(default_factory=dict)
     smoothed: Callable[[Model], Sequence[str]] = lambda model: ()
     variances: Callable[[Results], Array] | None = None
     other_label: str = "{}"

@@ -13,7 +13,7 @@ from statsscale._conversion.parameter_map import Conversion
 from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.families import family_of, nearest_family
-from statsscale._statsmodels.kept import bases_of, undetermined_of
+from statsscale._statsmodels.kept import bases_of, is_fitted_scaled, undetermined_of
 from statsscale._statsmodels.reading.constant import constant_weights
 from statsscale._statsmodels.reading.designs import read_designs
 from statsscale._statsmodels.reading.origin import origin_of
@@ -117,6 +117,19 @@ class Fit:
                 "Leave the response raw in the formula and out of center and scale, and pass "
                 "response=False to standardized."
             )
+
+
+def require_finite(results: Results) -> None:
+    """Refuse to report on a fit that broke down."""
+    cov = vars(results).get("normalized_cov_params")
+    has_stopped_short = not np.all(vars(results).get("mle_retvals", {}).get("converged", True))
+    has_no_errors = cov is None or np.isnan(cov).all()
+    is_plain = not is_fitted_scaled(results.model) and "trimmed" not in vars(results)
+    if not np.isfinite(results.params).all() or (is_plain and has_stopped_short and has_no_errors):
+        raise StatsScaleError(
+            f"This {type(results.model).__name__} fit did not converge: it ended with NaN for its "
+            "estimates or their errors. Fit it with fit_scaled(model) in place of model.fit()."
+        )
 
 
 def basis_conversion(model: Model) -> Conversion:
