@@ -1,5 +1,6 @@
 """The package's errors, and help with wording them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -29,12 +30,12 @@ def require_known(names: Iterable[object], known: Iterable[object], argument: st
         if name not in choices:
             texts = list(map(str, choices))
             nearest = get_close_matches(str(name), texts, n=1, cutoff=0.6)
-            hint = (
-                f"It has {', '.join(texts[:12])}{', ...' * (len(texts) > 12)}."
-                if texts
-                else "Leave it out."
-            )
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else hint
+            if nearest:
+                hint = f"Did you mean {nearest[0]!r}?"
+            elif len(texts) > 12:
+                hint = f"It has {', '.join(texts[:12])}, ...."
+            else:
+                hint = f"It has {', '.join(texts)}." if texts else "Leave it out."
             raise StatsScaleError(
                 f"{argument} names {name!r}, which this model does not have. {hint}"
             )
@@ -50,3 +51,14 @@ def spelt_as(name: object, known: Iterable[str]) -> str:
     return (
         text if text in calls else next((c for c in calls if squeezed(c) == squeezed(text)), text)
     )
+
+
+def spline_advice(names: Iterable[object]) -> str | None:
+    """If one of these columns is of a spline whose basis spans the constant, say how to mend it."""
+    for name in map(str, names):
+        term = re.sub(r"\[[^]]*\]$", "", name)
+        if re.match(r"(cr|cc|cs|te)\(", term) and "constraints" not in term:
+            return f'The basis of {term} spans the constant. Add constraints="center" to it.'
+        if re.match(r"bs\(.*include_intercept ?= ?True", term):
+            return f"The basis of {term} spans the constant. Leave out include_intercept."
+    return None

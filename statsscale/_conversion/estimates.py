@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from statsscale._errors import StatsScaleError
+from statsscale._errors import StatsScaleError, spline_advice
 from statsscale._typing import Array
 
 _TOLERANCE = 1e-3  # the largest share of a variance that may be rounding error
@@ -58,10 +58,12 @@ class Estimates:
         if (summed > _HARMLESS * size).any():
             noise += _asymmetry(rows, cov, model_cov)
         for i in np.flatnonzero(noise > _TOLERANCE * size).tolist():
+            fix = "Fit the same model with fit_scaled(model), or use scale(...) in its formula."
+            if "Intercept" in self.names:
+                fix = spline_advice(self.names) or fix
             raise StatsScaleError(
                 f"Cannot give the standard error of {name(i)}: the fitted columns are so nearly "
-                "collinear that their covariance has too few digits left. Fit the same model "
-                "with fit_scaled(model), or use scale(...) in its formula."
+                f"collinear that their covariance has too few digits left. {fix}"
             )
         return rows @ self.values[used], np.sqrt(np.maximum(variance, 0)) + unknown
 

@@ -1,5 +1,6 @@
 """`coefficients`: raw and standardized coefficients in one table."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Literal
@@ -7,6 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from statsscale._errors import StatsScaleError, require_choice, require_known
+from statsscale._reports.labels import meaning, reference_level
 from statsscale._reports.report import Report, Row, report
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Results
@@ -31,8 +33,8 @@ def coefficients(
     level : float, default 0.95
         The confidence level.
     exponentiate : bool, default False
-        Give odds, rate or hazard ratios. Standard errors, thresholds and variances stay as they
-        are.
+        Give odds, rate or hazard ratios; for a linear model of ``np.log(y)``, ratios of its
+        geometric mean. Standard errors, thresholds and variances stay as they are.
     moments : {"estimated", "fixed"}, optional
         Whether beta's interval allows for sampling error in the means and SDs, or takes them as
         known, as suits a designed experiment. By default it allows for it wherever the jackknife
@@ -107,13 +109,30 @@ def row_key(row: Row) -> Hashable:
     if row.origin is None or row.segment is None:
         return row.label
     outcome = row.label[0] if isinstance(row.label, tuple) else row.segment.prefix
-    return outcome, frozenset(piece.name + piece.label for piece in row.origin.pieces)
+    return outcome, frozenset(map(meaning, row.origin.pieces))
 
 
 def common_rows(found: Iterable[Report]) -> dict[Hashable, Any]:
     """Label the rows of all the reports by key: coefficients as they first come, then the rest."""
-    labels: dict[Hashable, Any] = {}
+    firsts: dict[Hashable, Row] = {}
     rows = (row for each in found for row in each.rows)
     for row in sorted(rows, key=lambda row: row.segment is None):
-        labels.setdefault(row_key(row), row.label)
+        firsts.setdefault(row_key(row), row)
+    uses = Counter(row.label for row in firsts.values())
+    labels, taken = {}, Counter[Any]()
+    for key, row in firsts.items():
+        label = _with_remark(row.label, _against(row)) if uses[row.label] > 1 else row.label
+        taken[label] += 1
+        labels[key] = _with_remark(label, f" ({taken[label]})") if taken[label] > 1 else label
     return labels
+
+
+def _against(row: Row) -> str:
+    """Name a row's reference levels, which tell it from another fit's row of the same name."""
+    references = map(reference_level, row.origin.pieces if row.origin else ())
+    listed = ", ".join(str(level) for level in references if level is not None)
+    return f" vs {listed}" if listed else ""
+
+
+def _with_remark(label: Any, remark: str) -> Any:
+    return (label[0], label[1] + remark) if isinstance(label, tuple) else f"{label}{remark}"

@@ -1,6 +1,7 @@
 """`linear_hypothesis`: a test of C b = d, and the model that it leaves."""
 
 import re
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ import scipy.stats
 
 from statsscale._algebra.elimination import Reduced, reduce_rows
 from statsscale._conversion.estimates import without_trimmed
-from statsscale._errors import StatsScaleError
+from statsscale._errors import StatsScaleError, spelt_as
 from statsscale._reports.labels import readable
 from statsscale._reports.restricted import combination, fit_restricted
 from statsscale._statsmodels.families import nearest_family
@@ -22,11 +23,14 @@ from statsscale._statsmodels.reading.constraints import (
     require_errors,
 )
 from statsscale._statsmodels.reading.estimability import is_estimable
-from statsscale._statsmodels.reading.fit import estimates_of
+from statsscale._statsmodels.reading.fit import estimates_of, require_finite
 from statsscale._statsmodels.reading.origin import origin_of
 from statsscale._statsmodels.reading.snapshot import snapshot, unwrap
 from statsscale._tables import Summary, Tables
 from statsscale._typing import Array, Results
+
+_NO_VARIANCE = 1e-14  # a variance below this share of the terms that it sums is rounding error
+_ILL_CONDITIONED = 1e8  # beyond this condition number, a refit on raw columns loses half its digits
 
 
 def linear_hypothesis(results: Results, hypotheses: Any) -> "HypothesisTest":
@@ -81,6 +85,7 @@ class HypothesisTest(Tables):
 
     def __init__(self, results: Results, hypotheses: Any) -> None:
         origin = origin_of(results)
+        require_finite(origin.source if origin else results)
         self._results = results = results if origin else snapshot(results)
         self._origin = origin if origin and origin.is_unchanged else None
         self._shown = shown = estimates_of(results)
@@ -126,7 +131,10 @@ class HypothesisTest(Tables):
         model, origin = self._results.model, self._origin
         if not isinstance(family := nearest_family(model), LeastSquares):
             return None
-        if not (origin and (origin.conversion.implied or self._results.condition_number > 1e8)):
+        if not (
+            origin
+            and (origin.conversion.implied or self._results.condition_number > _ILL_CONDITIONED)
+        ):
             return fit_restricted(
                 family, model, self._readable, model.endog_names, model.exog_names
             )
@@ -160,7 +168,7 @@ class HypothesisTest(Tables):
 
 def _read(hypotheses: Any, names: list[str]) -> Array:
     try:
-        rows = np.column_stack(linear_constraints(hypotheses, names))
+        rows = np.column_stack(linear_constraints(_respelt(hypotheses, names), names))
         if rows.shape[1] != len(names) + 1 or not np.isfinite(rows).all():
             raise ValueError("each row needs a finite number for each coefficient")
     except (patsy.PatsyError, TypeError, ValueError) as error:
@@ -175,6 +183,24 @@ def _read(hypotheses: Any, names: list[str]) -> Array:
             f"names, exactly as they are spelled: {', '.join(map(str, names[:20]))}."
         ) from error
     return rows
+
+
+def _respelt(hypotheses: Any, names: list[str]) -> Any:
+    """Spell calls as the coefficients' `names` do, if only their spaces and quotes differ."""
+    if isinstance(hypotheses, list):
+        return [_respelt(each, names) if isinstance(each, str) else each for each in hypotheses]
+    if isinstance(hypotheses, Mapping):
+        return {_respelt(text, names): value for text, value in hypotheses.items()}
+    calls = sorted((name for name in map(str, names) if "(" in name), key=len, reverse=True)
+    if not (isinstance(hypotheses, str) and calls):
+        return hypotheses
+
+    def loosely(name: str) -> str:
+        letters = ("['\"]" if c in "'\"" else re.escape(c) for c in name if not c.isspace())
+        return r"\s*".join(letters)
+
+    pattern = "|".join(map(loosely, calls))
+    return re.sub(pattern, lambda match: spelt_as(match.group(), calls), hypotheses)
 
 
 def _terms_of(hypothesis: str, names: list[str]) -> list[str]:
@@ -197,7 +223,7 @@ def _weighted(matrix: Array, cov: Array, misses: Array) -> Array:
     sizes = abs(matrix) @ np.sqrt(abs(np.diag(cov)))
     with np.errstate(all="ignore"):
         scaled = matrix @ cov @ matrix.T / np.outer(sizes, sizes)
-    if not (np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > 1e-14):
+    if not (np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > _NO_VARIANCE):
         raise StatsScaleError(
             "The hypotheses cannot be tested: the fit gives some combination of them no variance, "
             "as when it is constrained or penalised, has too few clusters, or is badly scaled. "

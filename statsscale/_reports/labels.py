@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -9,7 +10,14 @@ from statsscale._algebra.origins import ColumnOrigin, Piece
 from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.families.wording import link_name
 from statsscale._statsmodels.reading.fit import Fit
-from statsscale._syntax.expression import function_name, parse, variable_name
+from statsscale._syntax.expression import (
+    first_argument,
+    function_name,
+    is_raw_poly,
+    parse,
+    variable_name,
+)
+from statsscale._typing import Array
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -35,8 +43,9 @@ def readable(code: str) -> str:
                 flags = [*rest[:1], *(each.value for each in keywords if each.arg == "scale")]
                 if name == "between":
                     return f"{groups} mean of {of}"
-                is_scaled = any(getattr(each, "value", None) is True for each in flags)
-                return f"{of}{', scaled' * is_scaled} within {groups}"
+                if any(getattr(each, "value", None) is True for each in flags):
+                    return f"{of}, scaled within {groups}"
+                return f"{of} within {groups}"
             case ast.Attribute(ast.Name("np" | "numpy"), function):
                 return function
             case ast.BinOp(ast.Name() | ast.Call() as base, ast.Pow(), ast.Constant(int(power))):
@@ -52,16 +61,50 @@ def column_label(origin: ColumnOrigin) -> str:
 
 def _piece_label(piece: Piece) -> str:
     if piece.coding is None:
-        return readable(piece.name) + piece.label
-    matrix, levels = piece.coding.matrix, piece.factor.levels or ()
-    column = matrix[:, list(piece.coding.labels).index(piece.label)]
-    name, unmarked = readable(piece.name), np.flatnonzero(~matrix.any(axis=1))
-    if not (sorted(set(column)) == [0, 1] and column.sum() == 1):
+        return _numeric_label(piece)
+    name, levels, column = readable(piece.name), piece.factor.levels or (), _contrast(piece)
+    if not _is_indicator(column):
         return f"{name}: contrast {piece.label.strip('[]')}"
-    level = levels[column.argmax()]
+    level, reference = levels[column.argmax()], reference_level(piece)
     if tuple(levels) == (False, True) and level:
         return name
-    return f"{name}: {level}" + (f" vs {levels[unmarked[0]]}" if len(unmarked) == 1 else "")
+    return f"{name}: {level}" if reference is None else f"{name}: {level} vs {reference}"
+
+
+def _numeric_label(piece: Piece) -> str:
+    """The columns of ``poly(x, 2, raw=True)`` are x and x²."""
+    expression = parse(piece.factor.code)
+    call = expression.tree
+    if not (isinstance(call, ast.Call) and function_name(call) == "poly" and is_raw_poly(call)):
+        return readable(piece.name) + piece.label
+    raw = parse(piece.name)
+    assert isinstance(raw.tree, ast.Call)
+    base, power = raw.text(first_argument(raw.tree)), piece.factor.labels.index(piece.label) + 1
+    return readable(base if power == 1 else f"({base}) ** {power}")
+
+
+def _contrast(piece: Piece) -> Array:
+    assert piece.coding is not None
+    return piece.coding.matrix[:, list(piece.coding.labels).index(piece.label)]
+
+
+def _is_indicator(column: Array) -> bool:
+    return sorted(set(column)) == [0, 1] and column.sum() == 1
+
+
+def reference_level(piece: Piece) -> Hashable | None:
+    """Return the level that a factor's column is compared with, if there is one."""
+    if piece.coding is None:
+        return None
+    unmarked = np.flatnonzero(~piece.coding.matrix.any(axis=1))
+    return (piece.factor.levels or ())[unmarked[0]] if len(unmarked) == 1 else None
+
+
+def meaning(piece: Piece) -> Hashable:
+    """Identify a factor's column across fits, however each of them wrote it."""
+    if piece.coding is None or _is_indicator(_contrast(piece)):
+        return _piece_label(piece)
+    return _piece_label(piece), piece.factor.levels, tuple(_contrast(piece))
 
 
 def response_code(fit: Fit) -> str:
@@ -95,7 +138,7 @@ def logged_response(fit: Fit) -> str | None:
     tree = parse(code).tree if match else None
     if not (isinstance(tree, ast.Call) and function_name(tree) in ("np.log", "numpy.log", "log")):
         return None
-    mean = fit.family.wording.mean(fit.source) if fit.family.wording.mean else "{}"
+    mean = fit.family.wording.mean(fit.source)
     name = readable(parse(code).text(tree.args[0]))
     return ("geometric mean of {}" if mean == "{}" else mean).format(name)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +14,16 @@ from statsscale._conversion.layout import Coefficients
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._errors import StatsScaleError
 from statsscale._reports import jackknife
+from statsscale._reports.labels import logged_response
 from statsscale._reports.levels import Levels
 from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.reading.estimability import is_estimable
-from statsscale._statsmodels.reading.fit import Fit
+from statsscale._statsmodels.reading.fit import Fit, require_finite
 from statsscale._statsmodels.reading.snapshot import unwrap
 from statsscale._typing import Array, Results
 from statsscale._units.standard_units import Learnt, StandardUnits, opened_recipe
 
+_ZERO = 1e-7  # an intercept below this share of its error is rounding error around 0
 _RATIOS = ["b", "ci_lower", "ci_upper", "beta", "beta_lower", "beta_upper"]
 _OF_BETA = {
     "b": "beta",
@@ -66,7 +69,12 @@ def report(
     elsewhere: Collection[str] = (),
 ) -> Report:
     """`elsewhere` are the variables of other fits, which the options may name too."""
-    shown = _ratio_parts(fit) if exponentiate else fit.layout.parts
+    require_finite(fit.source)
+    shown = fit.layout.parts
+    if exponentiate and logged_response(fit):
+        units = _with_raw_response(units)
+    elif exponentiate:
+        shown = _ratio_parts(fit)
     raw, levels = fit.conversion(opened_recipe(fit)), None
     if units.method == "levels":
         levels = Levels(fit, units, elsewhere)
@@ -75,36 +83,10 @@ def report(
         recipe, learnt = units.learn(fit, elsewhere)
         standard = fit.conversion(recipe)
     raw_fit, standard_fit = (unwrap(convert(fit, each)) for each in (raw, standard))
-    (b, se), (beta, beta_se) = _estimates(fit, raw), _estimates(fit, standard)
-
-    obstacle = None if moments == "fixed" else jackknife.obstacle(fit, learnt)
-    if obstacle and moments == "estimated":
-        raise StatsScaleError(
-            f"The jackknife cannot allow for error in the means and SDs here: {obstacle}. Pass "
-            "moments='fixed', or bootstrap the whole fit."
-        )
-    is_estimated = (
-        not obstacle and moments != "fixed" and bool(levels or any(each.seen for each in learnt))
-    )
-    df: Any = fit.estimates.df
-    constant = standard.main.target.intercept_column
-    is_zero = (
-        constant is not None
-        and standard.shift != 0
-        and abs(beta[constant]) < 1e-7 * beta_se[constant]
-    )
-    if is_estimated and not levels:
-        beta_se, df = jackknife.standard_errors(fit, standard, learnt, beta_se)
-    if is_zero:  # a centred response on centred columns
-        beta[constant], beta_se[constant] = 0, np.nan
-    for results, conversion, values, errors in (
-        (raw_fit, raw, b, se),
-        (standard_fit, standard, beta, beta_se),
-    ):
-        _finish(fit, results, conversion, values, errors)
-    if levels:
-        errors, df = levels.standard_errors() if is_estimated else (levels.scaled(beta_se), df)
-        beta, beta_se = levels.scaled(beta), np.where(np.isnan(beta_se), np.nan, errors)
+    b, se = _estimates(fit, raw)
+    _finish(fit, raw_fit, raw, b, se)
+    is_estimated = _allows_for_moments(fit, learnt, moments, levels)
+    betas = _betas(fit, standard_fit, standard, learnt, levels, is_estimated)
 
     labels = fit.family.labels(raw_fit.model)
     rows = [
@@ -112,12 +94,11 @@ def report(
         for row in _rows(raw, standard, labels, fit.family.wording.other_label)
         if row.raw < len(b)
     ]
-    frame = _table(rows, (b, se, fit.estimates.df), (beta, beta_se, df), level)
+    frame = _table(rows, (b, se, fit.estimates.df), betas, level)
     frame.index.names = getattr(labels, "names", frame.index.names)
+    is_other = np.array([row.segment is None for row in rows])
     if fit.family.wording.other_label != "{}":
-        frame.loc[[row.segment is None for row in rows], ["statistic", "pvalue", "beta_pvalue"]] = (
-            np.nan
-        )
+        frame.loc[is_other, ["statistic", "pvalue", "beta_pvalue"]] = np.nan
     is_shown = np.array([row.segment is not None and row.segment.part in shown for row in rows])
     if exponentiate:
         with np.errstate(over="ignore"):
@@ -131,6 +112,54 @@ def report(
     return Report(fit, frame, rows, is_slope, learnt, standard.recipe.by_column)
 
 
+def _with_raw_response(units: StandardUnits) -> StandardUnits:
+    if units.response or units.method == "levels":
+        raise StatsScaleError(
+            "A coefficient of a scaled response makes no ratio. Leave out exponentiate, or else "
+            "response=True and method='levels'."
+        )
+    return replace(units, response=False)
+
+
+def _allows_for_moments(
+    fit: Fit, learnt: list[Learnt], moments: str | None, levels: Levels | None
+) -> bool:
+    """Tell whether beta's interval is to allow for sampling error in the means and SDs."""
+    obstacle = None if moments == "fixed" else jackknife.obstacle(fit, learnt)
+    if obstacle and moments == "estimated":
+        raise StatsScaleError(
+            f"The jackknife cannot allow for error in the means and SDs here: {obstacle}. Pass "
+            "moments='fixed', or bootstrap the whole fit."
+        )
+    if obstacle or moments == "fixed":
+        return False
+    return levels is not None or any(each.seen for each in learnt)
+
+
+def _betas(
+    fit: Fit,
+    results: Results,
+    standard: Conversion,
+    learnt: list[Learnt],
+    levels: Levels | None,
+    is_estimated: bool,
+) -> tuple[Array, Array, Any]:
+    """Return the standardized coefficients, their errors, and their degrees of freedom."""
+    (beta, errors), constant = _estimates(fit, standard), standard.main.target.intercept_column
+    df: Any = fit.estimates.df
+    is_centred = constant is not None and standard.shift != 0
+    is_zero = is_centred and abs(beta[constant]) < _ZERO * errors[constant]
+    if is_estimated and not levels:
+        errors, df = jackknife.standard_errors(fit, standard, learnt, errors)
+    if is_zero:  # a centred response on centred columns
+        beta[constant], errors[constant] = 0, np.nan
+    _finish(fit, results, standard, beta, errors)
+    if not levels:
+        return beta, errors, df
+    scaled, df = levels.standard_errors() if is_estimated else (levels.scaled(errors), df)
+    return levels.scaled(beta), np.where(np.isnan(errors), np.nan, scaled), df
+
+
 def _ratio_parts(fit: Fit) -> list[str]:
     """Name the parts whose coefficients are logs of ratios; a part with no link holds variances."""
     links = {
@@ -140,8 +169,9 @@ def _ratio_parts(fit: Fit) -> list[str]:
     for part, link in links.items():
         if fit.family.wording.ratio_name(fit.model, link) is None:
             raise StatsScaleError(
-                f"exponentiate needs a log, logit or cloglog link. The {part} coefficients of this "
-                f"{type(fit.model).__name__} have another, so they make no ratios. Leave it out."
+                "exponentiate needs a log, logit or cloglog link, or a linear model of np.log(y). "
+                f"The {part} coefficients of this {type(fit.model).__name__} make no ratios. Leave "
+                "it out."
             )
     return list(links)
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from statsscale._blocks import row_blocks
-from statsscale._errors import StatsScaleError
+from statsscale._errors import StatsScaleError, spline_advice
 from statsscale._statsmodels.reading.constant import adding_up_to_one
 from statsscale._typing import Array
 
@@ -88,7 +88,8 @@ def refuse_collinear(names: Sequence[Any], is_centred: Any) -> NoReturn:
         if len(names) > 1
         else f"the column {listed} is {'constant' if is_centred else 'zero'}"
     )
-    raise StatsScaleError(
-        f"Cannot fit this model: {fault}, to within rounding. Drop a redundant term or an empty "
-        "level. For high powers of a variable far from zero, use scale(...) in the formula."
+    fix = spline_advice(names) or (
+        "Drop a redundant term or an empty level. For high powers of a variable far from zero, use "
+        "scale(...) in the formula."
     )
+    raise StatsScaleError(f"Cannot fit this model: {fault}, to within rounding. {fix}")

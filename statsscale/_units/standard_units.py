@@ -69,8 +69,8 @@ class StandardUnits:
                 option,
             )
         known = [*_names_of(inputs), *elsewhere]
-        require_known(_listed(self.only), known, "only")
-        require_known(_listed(self.exclude), known + _factor_names(fit), "exclude")
+        require_known(listed(self.only), known, "only")
+        require_known(listed(self.exclude), known + _factor_names(fit), "exclude")
 
         learnt = []
         standard: dict[str, dict[str, Constants]] = {part: {} for part in fit.designs}
@@ -100,12 +100,12 @@ class StandardUnits:
             if (mapping := by_name(given)) is not None:
                 changes[option] = {spelt_as(name, known): each for name, each in mapping.items()}
             elif option in ("only", "exclude") and given is not None:
-                changes[option] = [spelt_as(name, known) for name in _listed(given)]
+                changes[option] = [spelt_as(name, known) for name in listed(given)]
         return replace(self, **changes)
 
     def _chosen(self, fit: Fit, inputs: Sequence[Input]) -> list[Input]:
-        exclude = _listed(self.exclude)
-        only = _names_of(inputs) if self.only is None else _listed(self.only)
+        exclude = listed(self.exclude)
+        only = _names_of(inputs) if self.only is None else listed(self.only)
         response = self.response
         if response is None and self.only is not None:
             response = any(each.is_named(only) for each in inputs if each.part == "response")
@@ -181,7 +181,7 @@ def _factor_names(fit: Fit) -> list[str]:
     return [name for factor in factors for name in (factor.name, *factor.variables)]
 
 
-def _listed(given: Collection[str] | None) -> list[str]:
+def listed(given: Collection[str] | None) -> list[str]:
     return [
         str(name)
         for name in ([given] if isinstance(given, str) else () if given is None else given)

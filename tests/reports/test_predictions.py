@@ -17,6 +17,7 @@ from statsscale import (
     plot_slopes,
     predictions,
     slopes,
+    within,
 )
 
 NUMBERS = ["prediction", "ci_lower", "ci_upper"]
@@ -142,3 +143,36 @@ def test_labels(data):
         assert predictions(fit, "a").attrs["label"] == f"Predicted {label}"
     ax = plot_predictions(smf.ols("y ~ a * centred", data).fit(), "a", by="centred")
     assert ax.get_legend().texts[1].get_text() == "centred = 0"
+
+
+@pytest.mark.parametrize(
+    ("terms", "variable", "made"),
+    [
+        ("poverty", "poverty", lambda d: (d.poverty**2).round(1)),
+        ("poverty", "poverty", lambda d: (d.poverty**2).round()),
+        ("poverty", "poverty", lambda d: ((d.poverty - 14) ** 2 / 10).round(1)),
+        ("scale(poverty)", "poverty", lambda d: np.log(d.poverty).round(1)),
+        ("poly(poverty, 2) + urban", "poverty", lambda d: d.poverty * d.urban),
+        ("poverty + np.log(urban)", "poverty", lambda d: (d.poverty * d.urban).round()),
+        ("within(poverty, g)", "within(poverty, g)", lambda d: within(d.poverty, d.g) ** 2),
+    ],
+)
+def test_a_derived_column_that_is_rounded_or_beside_a_function(engine, terms, variable, made):
+    states = sm.datasets.statecrime.load_pandas().data.assign(g=np.arange(51) % 4).assign(made=made)
+    fit = smf.ols(f"murder ~ {terms} + made + single", states).fit()
+    for ask in (slopes, predictions):
+        with pytest.raises(StatsScaleError, match="'made' is worked out"):
+            ask(fit, variable)
+    assert slopes(fit, "single").slope[0] == pytest.approx(fit.params["single"])
+
+
+def test_a_spline_that_spans_the_constant():
+    people = real("survival flchain")
+    model = smf.logit("death ~ cr(kappa, df=4) + age", people)
+    advice = r'cr\(kappa, df=4\) spans the constant. Add constraints="center"'
+    with pytest.raises(StatsScaleError, match=advice):
+        predictions(quietly(model.fit, disp=0), "kappa", reference=1)
+    with pytest.raises(StatsScaleError, match=advice):
+        fit_scaled(model)
+    fit = fit_scaled(smf.logit('death ~ cr(kappa, df=4, constraints="center") + age', people))
+    assert np.isfinite(predictions(fit, "kappa", reference=1)[NUMBERS]).all(axis=None)
