@@ -86,7 +86,8 @@ class Expansion:
     def __init__(self, source: Design, units: Units, needs_constant: bool = False) -> None:
         self.source, self.needs_constant = source, needs_constant
         self.target = Target(source, units, needs_constant)
-        self.shape = len(self.target.design.names), len(source.names) + needs_constant
+        width = len(source.names) + 1 if needs_constant else len(source.names)
+        self.shape = len(self.target.design.names), width
         self._level_order: dict[Hashable, Sequence[Hashable]] = {}
 
     @cached_property

@@ -100,8 +100,9 @@ class Scaled(Operation):
 
 def walk(form: Form) -> Iterator[Form]:
     yield form
-    for part in form.parts if isinstance(form, Operation) else ():
-        yield from walk(part)
+    if isinstance(form, Operation):
+        for part in form.parts:
+            yield from walk(part)
 
 
 def atoms(form: Form) -> dict[str, Atom]:

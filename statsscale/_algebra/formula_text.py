@@ -25,7 +25,9 @@ def rewrite(text: str, target: Target, absorbs_constant: bool = False) -> str:
             return rewritten
     terms = [[target.spellings.get(f, f.code) for f in t.factors] for t in target.design.terms]
     if absorbs_constant:  # the text keeps the intercept that it had
-        terms = [[]] * has_intercept + [term for term in terms if term]
+        terms = [term for term in terms if term]
+        if has_intercept:
+            terms.insert(0, [])
     return " " + list_terms(terms, target.engine)
 
 

@@ -214,9 +214,10 @@ class Target:
         """List the shapes in the expansion of `term`, by degree and then as its atoms come."""
         numeric = [factor for factor in term.factors if factor.levels is None]
         columns = {factor: list(self.fitted[factor]) for factor in numeric}
-        for factor in numeric if term in self.counterparts else ():
-            # Lower monomials of the target's own columns must be taken back.
-            columns[factor] += [converted(self.forms[factor], j) for j in range(len(factor.labels))]
+        if term in self.counterparts:  # lower monomials of its new columns must be taken back
+            for factor in numeric:
+                form = self.forms[factor]
+                columns[factor] += [converted(form, j) for j in range(len(factor.labels))]
         with _blaming(term_name(term.factors)):
             shapes = poly.multiply(
                 {_shape(m): 1 for p in each for m in p} for each in columns.values()

@@ -62,7 +62,9 @@ class Units(OpeningRule):
         return form
 
     def refuse_prescaled_in(self, node: ast.expr, factor: Factor) -> None:
-        for name in variables_in(node) if self.prescaled else ():
+        if not self.prescaled:
+            return
+        for name in variables_in(node):
             if name in self.prescaled:
                 raise StatsScaleError(
                     f"Cannot convert {name!r} in {factor.name}: that term is no polynomial in it. "
@@ -94,7 +96,7 @@ class Units(OpeningRule):
         def leaf(atom: Atom, j: int) -> poly.Polynomial:
             value = (value_of or _symbol)(atom, j)
             if (new := self.standard.get(atom.key)) is not None:
-                name = atom.label + label * (len(new.center) > 1)
+                name = atom.label + label if len(new.center) > 1 else atom.label
                 center, scale = substitute(Scaling(name, *new.at(j), "standard", (atom.key, j)))
                 value = poly.add([dict.fromkeys(value, scale), {(): center}])
             if (old := self.prescaled.get(atom.label)) is not None:

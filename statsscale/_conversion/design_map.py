@@ -52,7 +52,7 @@ class DesignMap:
         ]
         if recipe.by_column:
             raw = self.steps[0].target.design
-            names = [""] * self.padded + raw.names[self.padded :]
+            names = ["", *raw.names[1:]] if self.padded else raw.names
             columns = column_design(names, raw.intercept_column, raw.engine.intercept)
             units = Units(standard=(recipe.standard or {}).get(part, {}))
             self.steps.append(Expansion(columns, units, needs_constant))
@@ -84,7 +84,7 @@ class DesignMap:
                 if constants and origin.unit:
                     found[j] = replace(origin, unit=constants.at(0)[1])
             found = added + found
-        return found[self.padded :]
+        return found[1:] if self.padded else found
 
     def apply(
         self, values: Array, constant: Any = 0, substitute: Substitute | None = None
@@ -92,7 +92,8 @@ class DesignMap:
         """Convert each column of `values` and add `constant`; also return what is absorbed."""
         blank = np.zeros((1, values.shape[1]), dtype=values.dtype)
         if self.basis is not None:
-            values = self.basis.weights[not self.padded :] @ values
+            weights = self.basis.weights if self.padded else self.basis.weights[1:]
+            values = weights @ values
         elif self.padded:
             values = np.concatenate([blank, values])
         for step in self.steps:

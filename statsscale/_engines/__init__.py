@@ -42,7 +42,9 @@ def read_design(
 def require_constants(design: Design) -> None:
     """Refuse a function that is named like a scaling transform, but kept no constants."""
     for factor in design.factors:
-        for call in parse(factor.code).calls if factor.levels is None else ():
+        if factor.levels is not None:
+            continue
+        for call in parse(factor.code).calls:
             if is_scaling_call(call) and key(call) not in factor.constants:
                 raise StatsScaleError(
                     f"Cannot convert {factor.name}: {key(call.func)} kept no constants, so it "

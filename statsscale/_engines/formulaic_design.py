@@ -183,7 +183,8 @@ class FormulaicEngine(Engine):
         """Orthogonal polynomials count their columns from 1, but only where nothing wraps them."""
         tree = parse(code).tree
         if isinstance(tree, ast.Call) and function_name(tree) == "poly":
-            return [f"[{j + (not is_raw_poly(tree))}]" for j in range(len(labels))]
+            first = 0 if is_raw_poly(tree) else 1
+            return [f"[{first + j}]" for j in range(len(labels))]
         return labels
 
     def lists_powers(self, call: ast.Call) -> bool:
@@ -204,8 +205,9 @@ class FormulaicEngine(Engine):
     def arrange(self, terms: Sequence[tuple[Factor, ...]]) -> Design:
         # Keep to whichever of statsmodels' orderings the source is in.
         orders: list[Callable[..., list]] = [_grouped, lambda each: sorted(each, key=len), list]
-        is_sorted = self._spec.formula.ordering.value == "sort"
-        for order in [_sorted] if is_sorted else orders:
+        if self._spec.formula.ordering.value == "sort":
+            orders = [_sorted]
+        for order in orders:
             if order(self.source_terms) == self.source_terms:
                 break
         arranged = []

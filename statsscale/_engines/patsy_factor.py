@@ -164,8 +164,10 @@ def environment(factor: patsy.EvalFactor, state: dict) -> dict[str, Any]:
 
 def stateful_calls(factor: patsy.EvalFactor, state: dict) -> Iterator[tuple[ast.Call, str]]:
     """Pair each stateful call with its key in ``state["transforms"]``, numbered as they come."""
+    if not state["transforms"]:
+        return
     count = 0
-    for call in parse(factor.name()).calls if state["transforms"] else ():
+    for call in parse(factor.name()).calls:
         slot = f"_patsy_stobj{count}__{getattr(call.func, 'id', '')}__"
         if slot in state["transforms"]:
             count += 1

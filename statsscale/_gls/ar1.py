@@ -229,11 +229,11 @@ class AR1Results(RegressionResults):
     """Results that show rho, and count it as a parameter if it was estimated."""
 
     def info_criteria(self, crit: str, dk_params: float = 0) -> float:
-        return super().info_criteria(crit, dk_params + self.model.rho_is_estimated)
+        return super().info_criteria(crit, dk_params + _estimated_rhos(self.model))
 
     def compare_lr_test(self, restricted: Results, large_sample: bool = False) -> Any:
         """An estimated rho is one more parameter, unless `restricted` has one too."""
-        extra = self.model.rho_is_estimated - getattr(restricted.model, "rho_is_estimated", False)
+        extra = _estimated_rhos(self.model) - _estimated_rhos(restricted.model)
         with standing_in(self, df_resid=self.df_resid - extra):
             return super().compare_lr_test(restricted, large_sample)
 
@@ -267,3 +267,7 @@ class AR1Results(RegressionResults):
         )
         digits = 4 + max(int(-np.log10(1 - abs(model.rho))), 0)
         return f"AR(1) errors with rho = {model.rho:.{digits}g} per {model.rho_unit}, {how}."
+
+
+def _estimated_rhos(model: Model) -> int:
+    return 1 if getattr(model, "rho_is_estimated", False) else 0

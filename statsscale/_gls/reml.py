@@ -67,7 +67,8 @@ def estimate_decay(exog: Array, endog: Array, order: Indices | None, gaps: Array
                 deviance, bounds=bounds, args=(step,), options={"xatol": 1e-10}
             )
             # A negative correlation has to do better than rounding error to be preferred.
-            found.append((best.fun + 1e-7 * (step is not None), best.x, step, values[0]))
+            handicap = 0 if step is None else 1e-7
+            found.append((best.fun + handicap, best.x, step, values[0]))
     least, log_rate, step, at_one = min(found, key=lambda each: each[0])
     if at_one < least + 1e-6:
         raise StatsScaleError(

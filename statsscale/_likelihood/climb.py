@@ -74,8 +74,10 @@ def search(
         if best is earlier:
             break
 
+    if was_interior:
+        return best
     point = start.point
-    for soft in () if was_interior else likelihood.softened():
+    for soft in likelihood.softened():
         other = _climb(soft, soft.at(point), limit, callback)
         point = other.height.point
         best = other._replace(height=likelihood.at(point))
@@ -101,7 +103,8 @@ def _climb(
             break
 
         step = axes @ distances.clip(-reach, reach)
-        higher, halvings = _step_up(likelihood, here, step, _ROUNDING * (gain < _ROUNDING))
+        slack = _ROUNDING if gain < _ROUNDING else 0
+        higher, halvings = _step_up(likelihood, here, step, slack)
         if higher is None or iteration >= limit:
             ending = "top" if is_level or gain < 1e-4 else "stuck"
             break

@@ -82,14 +82,15 @@ def hurdle(zeros: Density, counts: Density, width: int, y: Array, *predictors: S
     """The first `width` predictors are those of `zeros`, which says whether y is above 0."""
     at_zero = zeros(0, *predictors[:width])
     above = log_complement(at_zero) + truncated(counts, 0, np.maximum(y, 1), *predictors[width:])
-    return (y == 0) * 1.0 * at_zero + (y > 0) * 1.0 * above
+    zero = np.where(y == 0, 1.0, 0.0)
+    return zero * at_zero + (1 - zero) * above
 
 
 def inflated(counts: Density, binary: Density, y: Array, zeta: Smooth, *rest: Smooth) -> Smooth:
     """`binary` gives the chance of an extra zero from the predictor `zeta`."""
     not_extra = binary(0, zeta)
     counted = not_extra + counts(y, *rest)
-    return counted + (y == 0) * 1.0 * softplus(binary(1, zeta) - counted)
+    return counted + np.where(y == 0, 1.0, 0.0) * softplus(binary(1, zeta) - counted)
 
 
 def beta(y: Array, mean: Smooth, precision: Smooth) -> Smooth:

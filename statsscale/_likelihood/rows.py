@@ -116,7 +116,8 @@ class RowLikelihood(Likelihood):
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
         """Try the model with no dispersion; or lift one from 0, where no slope would do that."""
         for i, floor in self.floors.items():
-            for level in (floor + 3, self.starts[0][i]) if point[i] <= floor else (floor - 1,):
+            levels = [floor + 3, self.starts[0][i]] if point[i] <= floor else [floor - 1]
+            for level in levels:
                 yield np.where(np.arange(len(point)) == i, level, point)
 
     def boundaries(self, point: Array) -> list[Boundary]:

@@ -246,7 +246,7 @@ def _in_raw_order(design: Design, terms: list[tuple[Any, ...]]) -> Array:
 
 def _unit_columns(triangle: Array, centred: bool) -> Array:
     """Return columns with the design's correlations or cosines, and NaN for one that has none."""
-    columns = triangle[int(centred) :, 1:]  # the first row holds the means
+    columns = triangle[1:, 1:] if centred else triangle[:, 1:]  # the first row holds the means
     lengths = np.linalg.norm(columns, axis=0)
     varies = lengths > 1e-13 * np.linalg.norm(triangle[:, 1:], axis=0)
     return columns / np.where(varies, lengths, np.nan)

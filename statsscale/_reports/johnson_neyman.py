@@ -114,7 +114,7 @@ def stretches(
 
     def signs(x: Array) -> Array:
         values, margins = estimate(x)
-        return np.sign(values) * (abs(values) > margins)
+        return np.sign(values) * (abs(values) > margins)  # NaN where there is no estimate
 
     # Start from a grid with a point in every stretch. For a linear interaction, slope² - margin²
     # is a parabola, so a stretch too narrow for the grid lies at its vertex or its change of sign.

@@ -207,7 +207,9 @@ class Rescaling(Tables):
                 f"shape {shape}. Include the intercept, or name it in from_design's absorbed, and "
                 "put each draw in a row."
             )
-        for axis in axes if isinstance(values, pd.Series | pd.DataFrame) else ():
+        if not isinstance(values, pd.Series | pd.DataFrame):
+            return np.asarray(values, dtype=float)
+        for axis in axes:
             labels = values.axes[axis]
             if labels.equals(self._source) or labels.equals(pd.RangeIndex(size)):
                 continue

@@ -33,7 +33,8 @@ def orthogonal_basis(matrix: Array, names: Sequence[Any], absorbs: bool) -> tupl
 
     shifts = -means @ rotation
     shifts[pivot] = 1
-    return np.vstack([shifts * absorbs, rotation + np.outer(constant, shifts)]), columns.T
+    absorbed = shifts if absorbs else np.zeros(width)
+    return np.vstack([absorbed, rotation + np.outer(constant, shifts)]), columns.T
 
 
 def _constant_weights(matrix: Array) -> Array:
@@ -43,7 +44,7 @@ def _constant_weights(matrix: Array) -> Array:
         if (matrix[:, j] == sample[0, j]).all():
             return np.eye(1, matrix.shape[1], int(j))[0] / sample[0, j]
     weights = adding_up_to_one(matrix)
-    return weights * ((matrix @ weights == 1).all())
+    return weights if (matrix @ weights == 1).all() else np.zeros_like(weights)
 
 
 def _orthogonalising(matrix: Array, means: Array, columns: Array, names: Sequence[Any]) -> Array:

@@ -20,6 +20,7 @@ from statsscale._statsmodels.reading.snapshot import model_snapshot
 from statsscale._typing import Array, Model
 
 # These describe the parameters one by one, so in other columns they would mean something else.
+_MOST_NAMED = 8  # parameters in one message
 _TIED_TO_COLUMNS = {"bounds", "constraints", "cov_params_func", "start_direc", "fargs"}
 
 
@@ -128,7 +129,9 @@ class Problem:
                 names[at] = [f"{segment.prefix}{name}" for name in columns]
         is_moved = moved_by(self.conversion.matrix[:, :-1], directions)
         moved = list(dict.fromkeys(str(names[j]) for j in np.flatnonzero(is_moved)))
-        return ", ".join(moved[:8]) + f" and {len(moved) - 8} more" * (len(moved) > 8)
+        if len(moved) > _MOST_NAMED:
+            return ", ".join(moved[:_MOST_NAMED]) + f" and {len(moved) - _MOST_NAMED} more"
+        return ", ".join(moved)
 
 
 class _LazyList(Sequence):

@@ -34,9 +34,11 @@ def judge(
         held = np.hstack([held, directions])
     is_on_boundary = bool(remarks)
 
-    others, sizes, _ = np.linalg.svd(flat - held @ (held.T @ flat), full_matrices=False)
-    is_explained = is_on_boundary and likelihood.boundary_converges
-    others = others[:, (sizes > 0.1) & (not is_explained)]
+    if is_on_boundary and likelihood.boundary_converges:  # that explains every flat direction
+        others = flat[:, :0]
+    else:
+        others, sizes, _ = np.linalg.svd(flat - held @ (held.T @ flat), full_matrices=False)
+        others = others[:, sizes > 0.1]
     if others.size:
         remarks.append(
             f"the estimates of {names(others)} are not settled{_cause(likelihood, best)}"

@@ -152,8 +152,8 @@ def _names_used(arguments: Mapping[str, Any], names: Mapping[str, Any]) -> dict[
     texts = _formulas(arguments)
     used = {name: value for each in texts for name, value in names_in(each, names).items()}
     text = " ".join(map(str, texts))
-    for name in ("center", "standardize") if uses_formulaic() else ():
-        if f"{name}(" in text and name not in used:
+    for name in ("center", "standardize"):
+        if f"{name}(" in text and name not in used and uses_formulaic():
             from statsscale._engines.formulaic_design import skipping_missing
 
             used[name] = skipping_missing(name)

@@ -30,9 +30,11 @@ class ScaleCalls:
 
 def find_scale_calls(text: str) -> ScaleCalls:
     found = ScaleCalls([], [])
+    if "scale" not in text:
+        return found
     arguments: dict[Bracket, _Argument] = defaultdict(_Argument)
     after_value = False
-    for match, around in nested_tokens(text) if "scale" in text else ():
+    for match, around in nested_tokens(text):
         call = next((each for each in around if each[:2] == ("(", "scale")), None)
         if call is None:
             continue

@@ -38,7 +38,12 @@ def nested_tokens(text: str) -> Iterator[tuple[re.Match[str], tuple[Bracket, ...
         yield match, around
         if token in (")", "]", "}"):
             around = around[:-1]
-        owner = "." * (previous == ".") + token if match.lastgroup == "name" else ""
+        if match.lastgroup != "name":
+            owner = ""
+        elif previous == ".":
+            owner = f".{token}"
+        else:
+            owner = token
         previous, start = token, match.start()
 
 

@@ -73,7 +73,7 @@ def read_numbers(columns: Columns, option: str, value: Any, other_choices: str =
         and numbers.shape in ((), (1,), (width,))
         and ((numbers > lowest) & (numbers < np.inf)).all()
     ):
-        each = " (one for all columns, or one for each)" * (width > 1)
+        each = " (one for all columns, or one for each)" if width > 1 else ""
         columns.refuse(
             True, f"{option}={value!r} is not valid", f"Pass {other_choices}{wanted}{each}"
         )

@@ -23,7 +23,8 @@ def read_groups(by: Any, x: Any, term: str, needs_labels: bool = True) -> Groups
     if isinstance(by, pd.DataFrame):
         by = [column for _, column in by.items()]
     is_several = isinstance(by, list | tuple) and len(by) and np.shape(by[0]) == (len(x),)
-    columns = [getattr(each, "__wrapped__", each) for each in (by if is_several else [by])]
+    given = by if is_several else [by]
+    columns = [getattr(each, "__wrapped__", each) for each in given]
     for column in columns:
         is_labelled = isinstance(column, pd.Series) and isinstance(x, pd.Series)
         if np.shape(column) != (len(x),) or (is_labelled and not column.index.equals(x.index)):

@@ -37,9 +37,11 @@ class Weights:
         arrays = [np.asarray(1 if w is None else w, float) for w in (precision, frequency, trials)]
         if all((each == 1).all() for each in arrays):
             return None
-        relative = arrays[0] / np.max(arrays[0])
-        counts = (relative > 0) * arrays[1] * arrays[2]
-        return cls(relative * counts, relative**2 * counts, counts, (counts > 0) * arrays[1])
+        precision, frequency, trials = arrays
+        relative = precision / np.max(precision)
+        counts = np.where(relative > 0, frequency * trials, 0)
+        draws = np.where(counts > 0, frequency, 0)
+        return cls(relative * counts, relative**2 * counts, counts, draws)
 
 
 @dataclass(frozen=True)

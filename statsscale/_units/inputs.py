@@ -105,7 +105,9 @@ def statistics_in(fit: Fit) -> dict[str, float]:
 
 def _statistics(factor: Factor) -> Iterator[tuple[str, str]]:
     """Yield the key of each such call, and the code of the column that it sums up."""
-    for call in parse(factor.code).calls if factor.levels is None else ():
+    if factor.levels is not None:
+        return
+    for call in parse(factor.code).calls:
         if isinstance(call.func, ast.Attribute) and call.func.attr in _STATISTICS:
             is_function = variable_name(call.func.value) in ("np", "numpy")
             column = first_argument(call) if is_function else call.func.value
@@ -119,8 +121,10 @@ def _columns(part: str, design: Design, matrix: Callable[[], Array]) -> Iterator
 
     codes = [f.code for f in column_design(design.names, None).factors]
     for block, columns in design.columns.items():
+        if not block.factors:  # the intercept
+            continue
         variables = [name for f in block.factors for name in f.variables]
-        for j in columns.ravel().tolist() if block.factors else ():
+        for j in columns.ravel().tolist():
             yield Input(part, codes[j], design.names[j], variables, partial(column, j))
 
 

@@ -68,10 +68,9 @@ def prescaled_recipe(fit: Fit, center: Any, scale: Any, extents: Any = ()) -> Re
                 f"and SD {columns[name].std(ddof=1):.4g}, as the raw variable would under its "
                 "constants. Leave it out of center and scale, or fit on the scaled column."
             )
-    response = fit.designs.get("response")
-    responses = [
-        name for factor in (response.factors if response else ()) for name in factor.variables
-    ]
+    responses = []
+    if "response" in fit.designs:
+        responses = [name for f in fit.designs["response"].factors for name in f.variables]
     predictors = {name: values for name, values in columns.items() if name not in responses}
     _refuse_products(predictors, _other_columns(fit, columns), recipe.prescaled)
     return recipe
@@ -131,10 +130,13 @@ def _has_raw_moments(values: Array, constants: Constants, centred: bool, scaled:
     mean, sd = seen.mean[0], seen.spread[0]
     if not sd > 0:
         return False
-    off_center = abs(mean - center) / (scale if scaled else sd)
-    off_scale = min(abs(np.log(each / scale)) for each in (sd, seen.sd(ddof=1)[0]))
-    from_raw = centred * off_center + scaled * off_scale
-    from_scores = centred * abs(mean) / (1 if scaled else sd) + scaled * abs(np.log(sd))
+    from_raw = from_scores = 0.0  # how far the column is from each
+    if centred:
+        from_raw += abs(mean - center) / (scale if scaled else sd)
+        from_scores += abs(mean) / (1 if scaled else sd)
+    if scaled:
+        from_raw += min(abs(np.log(each / scale)) for each in (sd, seen.sd(ddof=1)[0]))
+        from_scores += abs(np.log(sd))
     # Dropped rows move the moments. But one constant alone may be near one by chance.
     return from_raw < (1.5 if centred and scaled else 1e-4) and from_scores > max(4 * from_raw, 0.1)
 
@@ -177,9 +179,9 @@ def _refuse_products(
         if not _are_in_line(fitted[j][at], multiplied):
             continue
         if not np.allclose(raw(j, at), np.prod([raw(i, at) for i in factors], axis=0), 1e-6, 0):
-            product = " * ".join(
-                [names[i] for i in factors] + ["an indicator"] * (not isinstance(at, slice))
-            )
+            product = " * ".join(names[i] for i in factors)
+            if not isinstance(at, slice):
+                product += " * an indicator"
             raise StatsScaleError(
                 f"Cannot convert {names[j]!r}: its values follow {product} as those were scaled, "
                 "so it would be left half converted. Write that product in a formula, in place of "
@@ -194,12 +196,14 @@ def _candidate_products(
 
     A column with zeros may be a product with an indicator too, so it is also tried without them.
     """
+    if not (count and is_scaled.any()):
+        return
     searches: list[tuple[list[int], Any]] = [(list(range(count)), slice(None))]
     for j in range(count):
         at = np.flatnonzero(columns[j])
         if 3 < len(at) < len(columns[j]) - 1 and np.ptp(columns[j][at]):
             searches.append(([j], at))
-    for wanted, at in searches if count and is_scaled.any() else ():
+    for wanted, at in searches:
         positions = np.arange(len(columns[0]))[at]
         picked = np.random.default_rng(0).choice(
             positions, min(len(positions), _SAMPLE_ROWS), replace=False

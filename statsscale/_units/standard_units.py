@@ -182,10 +182,9 @@ def _factor_names(fit: Fit) -> list[str]:
 
 
 def listed(given: Collection[str] | None) -> list[str]:
-    return [
-        str(name)
-        for name in ([given] if isinstance(given, str) else () if given is None else given)
-    ]
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) else list(map(str, given))
 
 
 def _option(given: Any, each: Input) -> Any:

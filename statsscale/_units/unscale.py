@@ -66,7 +66,7 @@ def unscale(
         kind.__module__.startswith(("sklearn.pipeline", "sklearn.compose"))
         for kind in type(results).__mro__
     )
-    if has_constants + is_pipeline + (scaler is not None) > 1:
+    if [has_constants, is_pipeline, scaler is not None].count(True) > 1:
         raise StatsScaleError(
             "A pipeline, a scaler, and center and scale each say how the columns were scaled. "
             "Pass only one of them."

@@ -75,7 +75,8 @@ def draw_lines(
     columns, is_own = math.ceil(len(labels) * (height + 0.08) / 3.7), ax is None
     is_crowded = len(ticks) * (tick_width + 0.1) > 5
     room = max(columns * (width + 0.7), extent([title or ""])[0])
-    ax = ax or new_axes(max(6.4, 0.25 * len(ticks)) + room, 4.6 + 0.7 * tick_width * is_crowded)
+    under = 0.7 * tick_width if is_crowded else 0
+    ax = ax or new_axes(max(6.4, 0.25 * len(ticks)) + room, 4.6 + under)
     colours = palette(len(lines))
     if np.isinf(values).any():  # an open interval runs off the axes, which keep to the estimates
         low, high = np.nanmin(values[..., 0]), np.nanmax(values[..., 0])
@@ -164,7 +165,9 @@ def draw_correlations(correlations: pd.DataFrame, condition_numbers: pd.Series) 
         ax.set_title(f"{way}\ncondition number {condition:.3g}")
         ax.set_xticks(range(size), ticks, **(_SLANTED if ticks is names else {}))
         ax.set_yticks(range(size), names)
-        for (i, j), value in np.ndenumerate(table if size <= 8 else []):
+        if size > 8:  # the cells are too small for their numbers
+            continue
+        for (i, j), value in np.ndenumerate(table):
             colour = "white" if abs(value) > 0.6 else "black"
             ax.text(j, i, f"{round(value, 2) + 0:.2f}", ha="center", va="center", color=colour)
     figure.colorbar(image, ax=axes, label="Correlation between columns")

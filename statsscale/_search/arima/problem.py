@@ -40,7 +40,7 @@ class ARIMAProblem:
 
         # An intercept in the state equation absorbs a constant, unless the series is differenced.
         self._absorbs = bool(raw._k_trend and raw.polynomial_trend[0] and not raw._k_states_diff)
-        note = " (differenced)" * bool(raw._k_states_diff)
+        note = " (differenced)" if raw._k_states_diff else ""
         names = [name + note for name in map(str, raw.param_names)]
         self._check_rank(np.hstack([drift, regressors]), np.hstack([trend, x]), names)
         self._trend = _basis(drift, names, False)[1:]
@@ -52,7 +52,7 @@ class ARIMAProblem:
         self.size = np.sqrt(min(np.mean(left**2), np.mean(np.diff(left) ** 2)))
         if self.size <= 1e-13 * np.nanmax(abs(y)):
             refuse(raw, "it fits the response exactly, which leaves no errors to model")
-        mean = self._absorbs * response.mean()
+        mean = response.mean() if self._absorbs else 0
         self._fitted = self._columns @ fitted[raw._k_trend :] + mean * np.eye(1, x.shape[1] + 1)[0]
 
         y = (y - self._fitted[0] - x @ self._fitted[1:]) / self.size
@@ -72,7 +72,8 @@ class ARIMAProblem:
         regression = self._fitted + self.size * self._columns @ fitted[at["exog"]]
         params[at["exog"]] = regression[1:]
         params[at["trend"]] = self.size * self._trend @ fitted[at["trend"]]
-        params[: self._absorbs] += regression[0] * ar_at_one(fitted, at)
+        if self._absorbs:
+            params[0] += regression[0] * ar_at_one(fitted, at)
         params[[*at["noise"], -1]] *= self.size**2
         return params
 
@@ -92,7 +93,8 @@ class ARIMAProblem:
 
     def names_moved_by(self, directions: Array) -> str:
         matrix = self.jacobian(np.zeros(len(directions) + 1))[:-1, :-1]
-        matrix[: self._absorbs, len(self.places["trend"]) + len(self.places["exog"]) :] = 0
+        if self._absorbs:  # the intercept follows the lags, but is not what is wrong with them
+            matrix[0, len(self.places["trend"]) + len(self.places["exog"]) :] = 0
         moved = np.flatnonzero(moved_by(matrix, directions))
         return ", ".join(str(self.raw.param_names[j]) for j in moved)
 

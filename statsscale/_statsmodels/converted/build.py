@@ -50,13 +50,17 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
     """Build converted results; `previous` made the results that they were converted from."""
     model, family = source.model, family_of(source.model)
     implied = bool(conversion.implied)
+    as_fitted, of_model = family.from_working, [Owned]
+    if implied:
+        as_fitted += " fvalue f_pvalue"
+        of_model = [ImpliedModel, overriding("predict loglike loglikeobs", ReadsDesigns), Owned]
     mixins: dict[type, Any] = {
         UndeterminedMargins: conversion.undetermined is not None,
         ImpliedResults: implied,
         overriding(family.reads_design, ReadsDesigns): implied,
         **dict.fromkeys(family.mixins, True),
         NullFit: is_fitted_scaled(model) and family.fitting.fits_null,
-        overriding(family.from_working + " fvalue f_pvalue" * implied, from_working): True,
+        overriding(as_fitted, from_working): True,
         FittedValues: not family.absorbs_constant,
         ScaledColumns: conversion.recipe.by_column and hasattr(model, "formula"),
         WithoutData: model.exog is None,
@@ -64,9 +68,8 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
         **dict.fromkeys([Predictions, Influence, RemovingData, Saved, Converted], True),
     }
     change = Change(family, conversion, model, partial(rows.converted_matrix, model, conversion))
-    of_model = [ImpliedModel, overriding("predict loglike loglikeobs", ReadsDesigns)] * implied
     results = remake_results(
-        source, change, [each for each in mixins if mixins[each]], [*of_model, Owned], [Owned]
+        source, change, [each for each in mixins if mixins[each]], of_model, [Owned]
     )
     results._start(previous, assemble)
     return results

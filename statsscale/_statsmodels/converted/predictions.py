@@ -119,7 +119,7 @@ def _ask_working(
         # statsmodels would apply the formula to rows in places, even under transform=False.
         vars(working.model).pop("formula", None)
     is_location = arguments.get("which") in (None, "mean", "linear")
-    return method(working, **arguments), change.shift * is_location
+    return method(working, **arguments), change.shift if is_location else 0
 
 
 def _frame_as_fitted(results: Any, frame: Any) -> Any:

@@ -43,7 +43,10 @@ def count_parts(
     if method == "geometric":
         return partial(densities.negative_binomial, log_alpha=Smooth(0.0, {}, {}), power=2), [main]
 
-    power = {"nb1": 1, "nb2": 2}.get(method) or kind.parameterization + is_generalized
+    if is_generalized:
+        power = kind.parameterization + 1
+    else:
+        power = {"nb1": 1, "nb2": 2}.get(method) or kind.parameterization
     # Below this, alpha is within a hundredth of its standard error of 0.
     typical = max(np.sqrt(np.mean(np.square(y, dtype=float))), 1)
     floor = np.log(0.01 / np.sqrt(len(y)) / typical ** (power - 1))

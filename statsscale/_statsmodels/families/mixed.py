@@ -82,7 +82,7 @@ class _ConvertedMixed(Overrides):
         """A likelihood is a density in the response, and REML's depends on the basis of X too."""
         conversion, source = self._change.conversion, self._change.old_results
         reml = getattr(source, "reml", source.model.reml)  # fit_regularized leaves it out
-        count = source.nobs - source.k_fe * reml
+        count = source.nobs - source.k_fe if reml else source.nobs
         llf = source.llf - count * np.log(conversion.factor)
         if reml and conversion.main.is_square and not conversion.implied:
             llf += np.linalg.slogdet(conversion.main.matrix)[1]

@@ -219,9 +219,9 @@ class Hurdle(Discrete):
         if not change.gained():
             return self.names(change.old_model)
         constant, halves = change.conversion.main.target.intercept_column, change.old_model
-        numbered = [f"x{j + 1}" for j in range(len(change.column_names()) - (constant is not None))]
+        numbered = [f"x{j + 1}" for j in range(len(change.column_names()))]
         if constant is not None:
-            numbered.insert(constant, "const")
+            numbered = [*numbered[:constant], "const", *numbered[constant:-1]]
         zero = [f"zm_{name}" for name in numbered + ["alpha"] * halves.model1.k_extra]
         return zero + numbered + ["alpha"] * halves.model2.k_extra
 

@@ -37,4 +37,6 @@ def adding_up_to_one(matrix: Array) -> Array:
     whole = np.round(weights)
     weights = np.where(abs(weights - whole) < 1e-7 * abs(weights), whole, weights)
     is_tame = abs(shares).max(initial=0) < 100 * np.sqrt(len(matrix))
-    return weights * (is_tame and abs(matrix @ weights - 1).max() < 1e-11)
+    if is_tame and abs(matrix @ weights - 1).max() < 1e-11:
+        return weights
+    return np.zeros(len(gram))

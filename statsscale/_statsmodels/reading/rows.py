@@ -40,7 +40,7 @@ def converted_matrix(model: Model, conversion: Conversion, part: str) -> Array:
     built = evaluate(each.steps[0].target.design, frame)[kept]
     for step in each.steps[1:]:
         built = evaluate(step.target.design, pd.DataFrame(built, columns=step.source.names))
-    return built[:, each.padded :]
+    return built[:, 1:] if each.padded else built
 
 
 def numbered_frame(model: Model) -> pd.DataFrame:

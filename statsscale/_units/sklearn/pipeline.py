@@ -100,7 +100,7 @@ def _convert_linear(
         center, scale = _target_constants(transformer, model)
         coef, intercept = (coef.T * scale).T, intercept * scale + center
 
-    kept = _UNIT_FREE + ["scale_", "best_score_"] * (not targets)
+    kept = _UNIT_FREE if targets else [*_UNIT_FREE, "scale_", "best_score_"]
     for attribute in [n for n in vars(model) if n.endswith("_") and n[0] != "_" and n not in kept]:
         delattr(model, attribute)
     model.coef_, model.intercept_ = coef, intercept[()]
