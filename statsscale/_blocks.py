@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-_BLOCK_SIZE = 131_072
+_BLOCK_SIZE = 131_072  # values: a megabyte of floats, which fits in the processor's cache
 
 
 def block_length(n_columns: int, least: int) -> int:

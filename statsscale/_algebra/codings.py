@@ -17,6 +17,10 @@ from statsscale._typing import Array
 
 # A contrast matrix for each variable; the first one's columns vary fastest in their product.
 Contrasts: TypeAlias = Sequence[tuple[Hashable, Array]]
+# Contrasts are numbers near 1, so only rounding error needs allowing for.
+_NO_RANK = 1e-12  # a singular value below this share of the largest is 0
+_WHOLE = 1e-13  # a weight this near a whole number, for the largest weight, is that number
+_SPANNED = 1e-9  # contrasts that the others match this closely lie in their span
 
 
 def combine(wanted: Contrasts, offered: Sequence[Contrasts]) -> dict[int, Array | None] | None:
@@ -49,11 +53,11 @@ def _solve(wanted: Contrasts, offered: Sequence[Contrasts]) -> list[Array] | Non
         both[at, end - width : end] = values
     basis, goal = both[:, : ends[-2]], both[:, ends[-2] :]
 
-    weights = scipy.linalg.lstsq(basis, goal, lapack_driver="gelsy", cond=1e-12)[0]
+    weights = scipy.linalg.lstsq(basis, goal, lapack_driver="gelsy", cond=_NO_RANK)[0]
     size = np.abs(weights).max(axis=0, initial=0)
     whole = np.round(weights)
-    weights = np.where(abs(weights - whole) <= 1e-13 * size, whole, weights)
-    if abs(basis @ weights - goal).max(initial=0) > 1e-9 * abs(goal).max(initial=0):
+    weights = np.where(abs(weights - whole) <= _WHOLE * size, whole, weights)
+    if abs(basis @ weights - goal).max(initial=0) > _SPANNED * abs(goal).max(initial=0):
         return None
     return np.split(weights, ends[:-2])
 

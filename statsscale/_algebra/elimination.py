@@ -12,7 +12,7 @@ import numpy as np
 from statsscale._errors import StatsScaleError
 from statsscale._typing import Array
 
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # an entry below this share of the terms that it was summed from is 0
 
 
 class Reduced(NamedTuple):

@@ -15,6 +15,8 @@ from statsscale._typing import Array
 _TOLERANCE = 1e-3  # the largest share of a variance that may be rounding error
 _HARMLESS = 1e4  # a variance may be this much smaller than its terms, with no further check
 MOVED = 1e-6  # a smaller share of a combination along an undetermined direction is rounding error
+_NO_VARIANCE = 1e-13  # an axis of a correlation matrix with less than this is rounding error
+_NORMAL_DF = 1e15  # with this many degrees of freedom, Student's t is normal in every digit
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ def _asymmetry(rows: Array, cov: Array, model_cov: Array) -> Array:
     spread = np.sqrt(abs(np.diag(model_cov)))
     spread[spread == 0] = 1
     variances, axes = np.linalg.eigh(model_cov / np.outer(spread, spread))
-    axes, errors = axes[:, variances > 1e-13], np.sqrt(variances[variances > 1e-13])
+    is_kept = variances > _NO_VARIANCE
+    axes, errors = axes[:, is_kept], np.sqrt(variances[is_kept])
     whitening = axes / errors / spread[:, None]
     lost = abs(whitening.T @ (cov - cov.T) @ whitening).max(axis=1, initial=0)
     return (rows * spread @ axes * errors) ** 2 @ lost
@@ -102,14 +105,14 @@ def critical_value(level: float, df: Any) -> Any:
     """Return the number of standard errors that an interval reaches either side."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise StatsScaleError(f"level={level!r} is not valid. Pass a share, such as 0.95.")
-    return scipy.special.stdtrit(np.minimum(df, 1e15), (1 + level) / 2)
+    return scipy.special.stdtrit(np.minimum(df, _NORMAL_DF), (1 + level) / 2)
 
 
 def table(values: Array, errors: Array, df: Any, level: float, index: Any = None) -> pd.DataFrame:
     """Tabulate estimates with their tests and intervals."""
     with np.errstate(all="ignore"):
         statistic = values / errors
-    tail = scipy.special.stdtr(np.minimum(df, 1e15), -abs(statistic))
+    tail = scipy.special.stdtr(np.minimum(df, _NORMAL_DF), -abs(statistic))
     margin = critical_value(level, df) * errors
     columns = [values, errors, statistic, 2 * tail, values - margin, values + margin]
     names = ["b", "se", "statistic", "pvalue", "ci_lower", "ci_upper"]
@@ -122,6 +125,8 @@ def require_precise(
     """Refuse `variances`, which the linear map `apply` made, if they lost too many digits."""
     fitted = replace(estimates, cov=without_trimmed(estimates.covariance("to convert")))
     spread = np.sqrt(abs(np.diag(fitted.covariance("to convert"))))[:, None]
+    # A few patterns of signs estimate the size of each variance's terms without the map's matrix.
+    # They may fall short of it, so the limit is a tenth of the usual one.
     probes = np.cos(np.outer(np.arange(1, len(spread) + 1), [0, 1, 2.5, 4.1]))
     with np.errstate(all="ignore"):
         summed = abs(apply(spread * probes)).max(axis=1)

@@ -9,7 +9,7 @@ from statsscale._engines.choice import uses_formulaic
 from statsscale._syntax.tokens import nested_tokens
 from statsscale._typing import Model
 
-_MANY_ROWS = 2000
+_MANY_ROWS = 2000  # with fewer, preparing the frame takes longer than it saves
 
 
 def for_engine(frame: pd.DataFrame, formula: str, keep: Collection[str]) -> pd.DataFrame:

@@ -24,6 +24,9 @@ from statsscale._statsmodels.families.fitting import standing_in
 from statsscale._statsmodels.reading.rows import kept_rows
 from statsscale._typing import Array, Indices, Model, Results
 
+_ODD = 1e-6  # a step this near an odd number of time units alternates in sign as one unit does
+_RATES = 1e-12, 700  # beyond these, a correlation over one unit rounds to 1 or to 0
+
 
 def ar1(
     rho: float | None = None,
@@ -134,9 +137,9 @@ class _AR1(ErrorStructure):
 def _per_step(decay: Decay, gaps: Array) -> tuple[float, float]:
     """Return the correlation over one unit of time or, where no number says that, over one step."""
     step = 1.0
-    if decay.step is not None and not np.isclose(decay.step % 2, 1, 0, 1e-6):
+    if decay.step is not None and not np.isclose(decay.step % 2, 1, rtol=0, atol=_ODD):
         step = decay.step
-    elif not 1e-12 < decay.rate < 700:
+    elif not _RATES[0] < decay.rate < _RATES[1]:
         step = float(np.median(gaps[np.isfinite(gaps)]))
     return float(np.exp(-decay.rate * step)) * (1 if decay.step is None else -1), step
 

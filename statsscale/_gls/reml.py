@@ -18,6 +18,15 @@ from statsscale._errors import StatsScaleError
 from statsscale._gls.times import common_step
 from statsscale._typing import Array, Indices
 
+# The grid of decay rates runs from a correlation of nearly 1 to one of nearly 0.
+_SLOWEST = 1e-5  # over the longest gap
+_FASTEST = 30  # over the shortest gap
+_SPACING = 0.6  # of the log rate: fine enough to put a point in each dip of the deviance
+
+# Differences of deviance that rounding could make.
+_HANDICAP = 1e-7  # a negative correlation must win by more than this
+_LEVEL = 1e-6  # a correlation of 1 that loses by less than this fits as well as the best
+
 
 class Decay(NamedTuple):
     """A correlation as a function of the gap. `step` is None if it is positive."""
@@ -54,8 +63,8 @@ def estimate_decay(exog: Array, endog: Array, order: Indices | None, gaps: Array
             return np.inf
         return float(log_determinant + 2 * diagonal[:-1].sum() + 2 * (n - rank) * diagonal[-1])
 
-    slowest, fastest = np.log(1e-5 / steps.max()), np.log(30 / steps.min())
-    grid = np.linspace(slowest, fastest, int((fastest - slowest) / 0.6) + 2)
+    slowest, fastest = np.log(_SLOWEST / steps.max()), np.log(_FASTEST / steps.min())
+    grid = np.linspace(slowest, fastest, int((fastest - slowest) / _SPACING) + 2)
     found = []
     for step in dict.fromkeys([None, common_step(steps)]):
         values = np.array([deviance(each, step) for each in grid])
@@ -66,11 +75,10 @@ def estimate_decay(exog: Array, endog: Array, order: Indices | None, gaps: Array
             best = scipy.optimize.minimize_scalar(
                 deviance, bounds=bounds, args=(step,), options={"xatol": 1e-10}
             )
-            # A negative correlation has to do better than rounding error to be preferred.
-            handicap = 0 if step is None else 1e-7
+            handicap = 0 if step is None else _HANDICAP
             found.append((best.fun + handicap, best.x, step, values[0]))
     least, log_rate, step, at_one = min(found, key=lambda each: each[0])
-    if at_one < least + 1e-6:
+    if at_one < least + _LEVEL:
         raise StatsScaleError(
             "Cannot estimate rho: the likelihood rises all the way to a correlation of "
             f"{'-1' if step else '+1'}, so the errors do not look stationary. Model the trend or "

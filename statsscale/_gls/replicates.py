@@ -19,11 +19,12 @@ from statsscale._errors import StatsScaleError
 from statsscale._gls.columns import named_columns, require_complete
 from statsscale._statsmodels.attributes.copies import as_subclass
 from statsscale._statsmodels.error_structure import ErrorStructure
-from statsscale._statsmodels.reading.rows import kept_rows
+from statsscale._statsmodels.reading.rows import agree, kept_rows
 from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Array, Indices, Model, Results
 
 _SMALLEST_GROUP = 3
+_NO_SPREAD = 1e-12  # of a group's variance: what rounding leaves once its one odd row is out
 
 
 def replicates(by: Hashable | Sequence[Hashable]) -> ErrorStructure:
@@ -75,7 +76,9 @@ class _Replicates(ErrorStructure):
         faults = {
             too_few: sizes[group] < _SMALLEST_GROUP,
             "has no spread in the response": variance <= rounding,
-            "has no spread once one of its rows is left out": variance_without <= 1e-12 * variance,
+            "has no spread once one of its rows is left out": (
+                variance_without <= _NO_SPREAD * variance
+            ),
         }
         for cause, faulty in faults.items():
             if faulty.any():
@@ -146,8 +149,7 @@ class ReplicatesGLS(GLS):
         """Return each group's row of the design, having checked that it has only one."""
         shared = self.exog[_one_member(self.replicate_groups)]
         for name, column, own in zip(self.exog_names, self.exog.T, shared.T, strict=True):
-            rounding = 1e-9 * np.ptp(own) + 1e-14 * abs(own).max()
-            if abs(column - own[self.replicate_groups]).max() > rounding:
+            if not agree(own[self.replicate_groups], column):
                 raise StatsScaleError(
                     f"These rows are not replicates: {name} varies within a group, so the group's "
                     "variance would hold its effect. Add its variables to by, or fit by ols with "

@@ -6,6 +6,10 @@ import pandas as pd
 from statsscale._errors import StatsScaleError
 from statsscale._typing import Array
 
+# How far a gap may lie from a whole number of steps, in steps.
+_EXACT = 1e-4  # times that were stored with a few decimals
+_CALENDAR = 0.125  # months and years in days: the longest month is 11% longer than the shortest
+
 
 def read_times(column: pd.Series) -> tuple[Array, str]:
     """Return the times as numbers, and the name of their unit."""
@@ -48,12 +52,13 @@ def common_step(gaps: Array) -> float | None:
     """
     smallest = gaps.min()
     # Each is a number of steps in the smallest gap, and how far a gap may lie from a multiple.
-    exact = [(parts, 1e-4) for parts in range(1, 1001)]
-    for parts, slack in [*exact[:20], (1, 0.125), *exact[20:]]:
+    exact = [(parts, _EXACT) for parts in range(1, 1001)]
+    for parts, slack in [*exact[:20], (1, _CALENDAR), *exact[20:]]:
         step = smallest / parts
         for sample in (gaps[:50], gaps):
             counts = np.round(sample / step)
-            step = sample.sum() / counts.sum() if parts == 1 and slack > 0.1 else step
+            if slack == _CALENDAR:
+                step = sample.sum() / counts.sum()
             if abs(sample / step - np.round(sample / step)).max() > slack:
                 break
         else:

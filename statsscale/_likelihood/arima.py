@@ -21,9 +21,8 @@ _NO_NOISE = 1e-3  # an SD of the measurement error below this share of the innov
 _INSIDE = 1 - 1e-9  # shrinks a start with an MA unit root, which has no partial autocorrelations
 _MOST_PEAKS = 12  # whose heights are checked by the filter
 _MOST_CLIMBS = 4  # from those
-_SAME_HEIGHT = (
-    1e-3  # of the log-likelihood: a peak that is no higher than this is not worth a climb
-)
+# A peak whose log-likelihood is higher by no more than this is not worth a climb.
+_SAME_HEIGHT = 1e-3
 
 
 def places(model: Model) -> dict[str, Array]:

@@ -11,9 +11,17 @@ from statsscale._typing import Array
 # Limits on a step's predicted gain, which is its squared length in standard errors.
 _NOTHING = 1e-12
 _ROUNDING = 1e-6  # a smaller gain may be lost in adding up the likelihood
+_NEGLIGIBLE = 1e-4  # a hundredth of a standard error: a failed step this short is still at the top
+_STALLED = 0.1  # near a maximum, each gain is a far smaller share of the last than this
+
+# Limits on the curvature along an axis. The columns have a mean square of 1, so an ordinary
+# curvature is of the order of the number of rows.
+_WEAK = 1e-6  # of that order: a smaller one may be flat, and a more negative one is a saddle's
+_NO_DIGITS = 1e-14  # of the largest: a smaller one is the rounding error of the eigenvalues
+_MOVING = 0.03  # in ordinary standard errors: a weak axis with a longer step runs off to infinity
 
 LIMIT = 300  # of iterations
-_FIRST_REACH = 2.0
+_FIRST_REACH = 2.0  # the longest first step along an axis; it doubles while full steps succeed
 _HALVINGS = 40
 _ROUNDS = 3  # of further starts, each from the best point so far
 
@@ -92,10 +100,10 @@ def _climb(
         # Along each axis of the curvature, go uphill by Newton's distance, but not beyond reach.
         curvatures, axes = np.linalg.eigh(here.information)
         largest, slopes = abs(curvatures).max(initial=1e-300), here.gradient @ axes
-        distances = slopes / np.maximum(abs(curvatures), 1e-14 * largest)
+        distances = slopes / np.maximum(abs(curvatures), _NO_DIGITS * largest)
         gain = slopes @ distances
-        is_level = gain < _NOTHING or last_gain / 10 < gain < likelihood.little_gain
-        is_saddle = curvatures.min(initial=0) < -1e-6 * max(largest, likelihood.rows)
+        is_level = gain < _NOTHING or _STALLED * last_gain < gain < likelihood.little_gain
+        is_saddle = curvatures.min(initial=0) < -_WEAK * max(largest, likelihood.rows)
         if is_level and is_saddle:
             distances[0], gain = reach, np.inf
         elif is_level or iteration >= limit:
@@ -106,7 +114,7 @@ def _climb(
         slack = _ROUNDING if gain < _ROUNDING else 0
         higher, halvings = _step_up(likelihood, here, step, slack)
         if higher is None or iteration >= limit:
-            ending = "top" if is_level or gain < 1e-4 else "stuck"
+            ending = "top" if is_level or gain < _NEGLIGIBLE else "stuck"
             break
         if halvings:
             reach = max(reach / 2, _FIRST_REACH)
@@ -115,12 +123,21 @@ def _climb(
         here, last_gain, iteration = higher, gain, iteration + 1
         callback(here.point)
 
-    # A weak curvature alone is no fault. It is one if the steps stay long, or if it is nil.
-    is_weak = curvatures < 1e-6 * likelihood.rows
-    is_moving = abs(distances) * np.sqrt(likelihood.rows) > 0.03
-    is_nil = curvatures < max(likelihood.resolution * likelihood.rows, 1e-14 * largest)
-    is_flat = is_weak & (is_weak & (is_moving | is_nil)).any()
-    return Climb(here, iteration, ending, axes[:, is_flat])
+    return Climb(here, iteration, ending, axes[:, _is_flat(likelihood, curvatures, distances)])
+
+
+def _is_flat(likelihood: Likelihood, curvatures: Array, distances: Array) -> Array:
+    """Tell along which axes the maximum is not determined, given Newton's step along each.
+
+    A weak curvature alone is no fault. It is one if the step stays long, or if it is nil.
+    """
+    rows, largest = likelihood.rows, abs(curvatures).max(initial=0)
+    is_weak = curvatures < _WEAK * rows
+    is_moving = abs(distances) * np.sqrt(rows) > _MOVING
+    is_nil = curvatures < max(likelihood.resolution * rows, _NO_DIGITS * largest)
+    if (is_weak & (is_moving | is_nil)).any():
+        return is_weak  # all of them: eigenvectors with nearly equal eigenvalues mix freely
+    return np.zeros_like(is_weak)
 
 
 def _step_up(

@@ -15,7 +15,8 @@ _RIDGE = 1e-9  # added to each variance, since statsmodels inverts P even where 
 _RELATIVE_RIDGE = 1e-14  # and at least this share of it, or a large one would round the ridge away
 _NO_VARIANCE = 1e-6  # a variance below this share of that of a group's mean error counts as 0
 _NO_RANK = 1e-13  # as does an eigenvalue of P below this share of the largest: it is the ridge
-_FEW_GROUPS = 200
+_FEW_GROUPS = 200  # with fewer, a second maximum is likely enough to be worth further starts
+_JITTER = 1e-12  # of each variance: enough for a singular covariance to have a Cholesky factor
 
 
 @cache
@@ -116,7 +117,7 @@ class MixedLikelihood(Likelihood):
 
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
         """With few groups the likelihood can have two maxima, as it can beside a singular one."""
-        if self.rows < _FEW_GROUPS or not is_interior:
+        if self.rows < _FEW_GROUPS or not is_interior:  # start from small SDs, and from large ones
             large = max(3.0, abs(point).max(initial=0))
             yield from (0.05 * self.is_sd, large * self.is_sd)
             if not self.is_sd.all():  # strong correlations, of either sign
@@ -147,5 +148,5 @@ def _roots_of(variances: Array, size: int) -> Array:
     """Turn the triangle of P and the variance components into the entries of their roots."""
     lower, components = np.split(variances, [len(triangle(size))])
     cov = np.tensordot(lower, triangle(size), 1)
-    factor = np.linalg.cholesky(cov + np.diag(1e-12 * np.diag(cov) + 1e-300))  # even if singular
+    factor = np.linalg.cholesky(cov + np.diag(_JITTER * np.diag(cov) + np.finfo(float).tiny))
     return np.r_[factor[np.tril_indices(size)], np.sqrt(components)]

@@ -105,7 +105,7 @@ class RowLikelihood(Likelihood):
 
     def point(self, params: Array) -> Array:
         point, logged = params / self.units, list(self.floors)
-        point[logged] = np.log(np.maximum(point[logged], 1e-300))
+        point[logged] = np.log(np.maximum(point[logged], np.finfo(float).tiny))
         return point
 
     def rates(self, point: Array) -> Array:

@@ -14,7 +14,7 @@ from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._typing import Array
 from statsscale._units.inputs import two_values
 
-FEW = 5
+FEW = 5  # observations or clusters: a cell with no more than this is small
 
 
 def small_cells(fit: Fit, clusters: Any = None) -> Iterator[tuple[Array, set[str]]]:
@@ -49,11 +49,11 @@ def _partitions(fit: Fit) -> Iterator[tuple[Any, set[str]]]:
         columns = np.concatenate(
             [at for b, at in coded.items() if set(b.factors) <= set(block.factors)]
         )
-        mixture = np.random.default_rng(0).random(len(columns))
-        yield (
-            sum(matrix[:, j] * weight for j, weight in zip(columns, mixture, strict=True)),
-            variables(columns),
-        )
+        # Rows of one cell are equal in these columns. A sum with arbitrary weights is a hash of
+        # the row: it tells the cells apart in one pass, where sorting the rows would take many.
+        weights = np.random.default_rng(0).random(len(columns))
+        hashes = sum(matrix[:, j] * weight for j, weight in zip(columns, weights, strict=True))
+        yield hashes, variables(columns)
 
     others = (j for block, at in design.columns.items() if block not in coded for j in at.ravel())
     dummies = [j for j in others if two_values(matrix[:, j])]

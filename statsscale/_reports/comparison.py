@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ols = with_scale(OLS.from_formula, "ols")
+_WELL_CONDITIONED = 1e6  # below this condition number, the raw fit has ten digits for the others
+_NO_SPREAD = 1e-13  # a column whose spread is a smaller share of its size is constant
 
 
 def compare_scalings(formula: str, data: Any = None) -> "ScalingComparison":
@@ -126,7 +128,7 @@ class ScalingComparison(Tables):
         self._ways = {"raw": _Way.of_fit(raw, whole[:, :-1])}
         lengths = np.maximum(np.linalg.norm(whole[:, 1:-1], axis=0), 1e-300)
         has_rank = raw.model.rank == len(lengths)
-        is_precise = has_rank and np.linalg.cond(whole[:, 1:-1] / lengths) < 1e6
+        is_precise = has_rank and np.linalg.cond(whole[:, 1:-1] / lengths) < _WELL_CONDITIONED
         for way, expansion in expansions.items():
             is_same = (
                 expansion.target.design.names == raw.model.exog_names and not expansion.implied
@@ -248,7 +250,7 @@ def _unit_columns(triangle: Array, centred: bool) -> Array:
     """Return columns with the design's correlations or cosines, and NaN for one that has none."""
     columns = triangle[1:, 1:] if centred else triangle[:, 1:]  # the first row holds the means
     lengths = np.linalg.norm(columns, axis=0)
-    varies = lengths > 1e-13 * np.linalg.norm(triangle[:, 1:], axis=0)
+    varies = lengths > _NO_SPREAD * np.linalg.norm(triangle[:, 1:], axis=0)
     return columns / np.where(varies, lengths, np.nan)
 
 

@@ -12,12 +12,10 @@ from statsscale._transforms.moments import Weights
 from statsscale._typing import Array
 
 _ALONE = 1e-7  # a leverage this near 1 means that the other rows lose rank
-_NO_RANK = (
-    1e-10  # of columns that should be orthonormal, a smaller sum of squares is rounding error
-)
-_WELL_CONDITIONED = (
-    1e6  # up to this condition number, a row's leverage is far more exact than _ALONE
-)
+# In columns that should be orthonormal, a smaller sum of squares is rounding error.
+_NO_RANK = 1e-10
+# Up to this condition number, a row's leverage is far more exact than _ALONE.
+_WELL_CONDITIONED = 1e6
 
 
 def blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:

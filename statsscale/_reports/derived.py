@@ -23,6 +23,7 @@ _NEEDED = 1e-9  # a column with a smaller share in the term is only a lower-orde
 _DECIMALS = 10.0 ** -np.arange(9)  # the units that a column may have been rounded to
 _ROUNDED = 0.75  # in those units: half of one, and the error of the fitted multiples
 _CLEAR = 3  # in those units: the least that a term's own part must be to show through the rounding
+_OF_VALUE, _OF_UNIT = 1e-12, 1e-6  # how far a decimal held in binary is from a whole count of units
 
 
 def numeric_columns(predictor: Predictor) -> dict[str, Array]:
@@ -121,7 +122,7 @@ def _standard(x: Array) -> Array:
 def _last_decimals(columns: Array) -> Array:
     """Return the unit of each column's last decimal, or 0 if it has many, or only two values."""
     counts = columns[:, :, None] / _DECIMALS
-    is_whole = np.isclose(counts, np.round(counts), rtol=1e-12, atol=1e-6).all(axis=0)
+    is_whole = np.isclose(counts, np.round(counts), rtol=_OF_VALUE, atol=_OF_UNIT).all(axis=0)
     is_varied = (np.diff(np.sort(columns, axis=0), axis=0) > 0).sum(axis=0) > 1
     return np.where(is_whole.any(axis=1) & is_varied, _DECIMALS[is_whole.argmax(axis=1)], 0)
 

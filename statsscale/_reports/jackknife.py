@@ -162,6 +162,7 @@ def _depends(conversion: Conversion, learnt: Sequence[Learnt], size: int) -> Arr
     options = {
         (each.input.key, j): each.options for each in learnt for j in range(each.input.width)
     }
+    # Each constant gets its own nudge, and each parameter its own value, so that nothing cancels.
     nudges = {atom: np.array([0, 0.1 + 0.5 / (i + 1)]) for i, atom in enumerate(options)}
 
     def nudged(scaling: Scaling) -> tuple[Any, Any]:

@@ -12,6 +12,7 @@ from statsscale._reports.slopes import Slope, by_outcome
 from statsscale._typing import Array, Results
 
 _COLUMNS = ["lower", "upper", "sign", "share"]
+_SLIVER = 1e-9  # of the range: a narrower stretch is made by rounding
 
 
 def johnson_neyman(
@@ -148,7 +149,7 @@ def _changes(signs: Array) -> Array:
 
 def _without_slivers(edges: Array, signs: Array) -> list[Stretch]:
     """Leave out the tiny stretches that rounding makes around a boundary, and join the rest."""
-    is_wide = np.diff(edges) > 1e-9 * (edges[-1] - edges[0])
+    is_wide = np.diff(edges) > _SLIVER * (edges[-1] - edges[0])
     starts, signs = edges[:-1][is_wide], signs[is_wide]
     later = _changes(signs) + 1
     cuts = [edges[0], *starts[later], edges[-1]]

@@ -10,6 +10,15 @@ from statsscale._errors import StatsScaleError, spline_advice
 from statsscale._statsmodels.reading.constant import adding_up_to_one
 from statsscale._typing import Array
 
+# Cross-products square the condition number, so they serve only for columns that clear these.
+_CLEAR_SPREAD = 1e3  # in rounding errors of the column's mean
+_CLEAR_RANK = 1e-8  # the least eigenvalue of the correlations: half the digits are left
+
+# What is left of a collinear combination, in rounding errors of its columns.
+_NOISE = 30  # the arithmetic that made the columns adds some
+_NOISE_IN_FLOAT32 = 2  # there, thirty would refuse ordinary designs
+_INVOLVED = 1e-3  # a column with a smaller share in that combination is not named
+
 
 def orthogonal_basis(matrix: Array, names: Sequence[Any], absorbs: bool) -> tuple[Array, Array]:
     """Return B and Z, where ``Z = B[0] + matrix @ B[1:]`` has orthogonal columns of mean square 1.
@@ -57,15 +66,14 @@ def _orthogonalising(matrix: Array, means: Array, columns: Array, names: Sequenc
         sizes = np.sqrt(np.diag(gram)[columns] / len(matrix))
         correlations = gram[np.ix_(columns, columns)] / len(matrix) / np.outer(sizes, sizes)
     rounding = np.finfo(matrix.dtype if matrix.dtype.kind == "f" else float).eps
-    is_clear = (
-        np.isfinite(correlations).all() and (sizes > 1e3 * rounding * abs(means[columns])).all()
-    )
-    if is_clear and np.linalg.eigvalsh(correlations)[0] > 1e-8:
+    has_spread = (sizes > _CLEAR_SPREAD * rounding * abs(means[columns])).all()
+    is_clear = has_spread and np.isfinite(correlations).all()
+    if is_clear and np.linalg.eigvalsh(correlations)[0] > _CLEAR_RANK:
         triangle = np.linalg.cholesky(correlations).T
     else:  # the cross-products have lost too many digits
         centred = matrix[:, columns] - means[columns]
         peaks = abs(centred).max(axis=0)
-        for j in columns[peaks <= 30 * rounding * abs(means[columns])]:
+        for j in columns[peaks <= _NOISE * rounding * abs(means[columns])]:
             refuse_collinear([names[j]], means.any())
         triangle = np.linalg.qr(centred / peaks, mode="r") / np.sqrt(len(matrix))
         triangle = np.pad(triangle, [(0, len(columns) - len(triangle)), (0, 0)])
@@ -75,10 +83,10 @@ def _orthogonalising(matrix: Array, means: Array, columns: Array, names: Sequenc
     # Rounding in a column is relative to its values, so centring magnifies it.
     _, singular, directions = np.linalg.svd(triangle)
     noise = rounding * (abs(directions) @ np.hypot(1, means[columns] / sizes))
-    for direction in directions[singular < (30 if rounding < 1e-10 else 2) * noise]:
-        refuse_collinear(
-            [names[j] for j in columns[abs(direction) > 1e-3 * abs(direction).max()]], means.any()
-        )
+    margin = _NOISE_IN_FLOAT32 if rounding > np.finfo(float).eps else _NOISE
+    for direction in directions[singular < margin * noise]:
+        involved = columns[abs(direction) > _INVOLVED * abs(direction).max()]
+        refuse_collinear([names[j] for j in involved], means.any())
     return np.linalg.inv(triangle) / sizes[:, None]
 
 

@@ -11,6 +11,8 @@ from statsscale._likelihood.likelihood import Likelihood
 from statsscale._typing import Array
 
 _SHORT = 1e-4  # of the log-likelihood: about a hundredth of a standard error
+_PART = 0.1  # of a flat direction, whose length is 1: a smaller component is only leakage
+_NO_INFORMATION = 1e-6  # per row: with less at the start, a direction was flat all along
 
 
 class Verdict(NamedTuple):
@@ -38,7 +40,7 @@ def judge(
         others = flat[:, :0]
     else:
         others, sizes, _ = np.linalg.svd(flat - held @ (held.T @ flat), full_matrices=False)
-        others = others[:, sizes > 0.1]
+        others = others[:, sizes > _PART]
     if others.size:
         remarks.append(
             f"the estimates of {names(others)} are not settled{_cause(likelihood, best)}"
@@ -66,9 +68,9 @@ def judge(
 def _cause(likelihood: Likelihood, best: Climb) -> str:
     """Tell a direction that was flat all along from one that became so on the way to infinity."""
     start = height_at(likelihood, likelihood.starts[0])
-    if start and abs(start.information @ best.flat).max() < 1e-6 * likelihood.rows:
+    if start and abs(start.information @ best.flat).max() < _NO_INFORMATION * likelihood.rows:
         return ": the data say nothing about them, so drop those terms"
-    moves_dispersion = abs(best.flat[list(likelihood.floors)]).sum() > 0.1
+    moves_dispersion = abs(best.flat[list(likelihood.floors)]).sum() > _PART
     at_zero = likelihood.boundaries(best.height.point)
     if likelihood.is_discrete and (at_zero or not moves_dispersion):
         return (

@@ -13,8 +13,9 @@ from statsscale._transforms.columns import Columns
 from statsscale._transforms.moments import Moments, Weights, moments, quantile, tiles
 from statsscale._typing import Array
 
-_MAD_TO_SD = 1.4826
+_MAD_TO_SD = 1.4826  # R's constant, which makes the two equal for normal data
 _NAMED = {"center": ("median",), "scale": ("sd", "2sd", "mad", "iqr")}
+_NO_FREEDOM = 1e-12  # (n - ddof) / n is 0 below this, which weights can miss by rounding
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def learn(
 
     kept = seen.unbiased_share(options.ddof)
     columns.refuse(
-        (kept < 1e-12) & (scale not in ("mad", "iqr")),
+        (kept < _NO_FREEDOM) & (scale not in ("mad", "iqr")),
         f"it has too few values for a spread with ddof={options.ddof:g}",
         "Add rows, or pass a number as scale",
     )

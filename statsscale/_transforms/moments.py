@@ -13,8 +13,10 @@ import numpy as np
 from statsscale._blocks import block_length, row_blocks
 from statsscale._typing import Array
 
-_RUN = 8192
+_RUN = 8192  # the longest dot product that BLAS does on one thread
 _NEAR = 10  # sums about a value this many SDs from the mean lose two digits at most
+_SQUARABLE = 1e140  # the squares of a spread up to this, or down to its inverse, are floats
+_BESIDE = 1e-12  # of the total weight: finds the values on both sides of an exact half
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def moments(x: Array, weights: Weights | None = None) -> Moments:
     with np.errstate(all="ignore"):
         unit = None
         found = _moments_about(_typical(x), x, weights, unit)
-        if len(x) and not ((found.spread > 1e-140) & (found.spread < 1e140)).all():
+        if len(x) and not ((found.spread > 1 / _SQUARABLE) & (found.spread < _SQUARABLE)).all():
             # The squares may have left the range of floats: count in a power of two.
             ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)], dtype=float)
             unit = np.ldexp(0.5, np.frexp(np.nan_to_num(abs(ends).max(axis=0), posinf=1))[1])
@@ -193,7 +195,7 @@ def quantile(x: Array, level: float, weights: Weights | None = None) -> Array:
         below, share = divmod((count - 1) * level, 1)
         places = np.minimum((below + np.array([0.5, 1.5])) / count, 1)
         if level == 0.5:
-            places, share = np.array([0.5 - 1e-12, 0.5 + 1e-12]), 0.5
+            places, share = np.array([0.5 - _BESIDE, 0.5 + _BESIDE]), 0.5
         neighbours = values[order[np.searchsorted(reached, reached[-1] * places)]]
         found.append(neighbours @ [1 - share, share])
     return np.array(found)

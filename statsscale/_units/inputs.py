@@ -23,6 +23,9 @@ from statsscale._syntax.expression import key as syntax_key
 from statsscale._typing import Array, Model
 
 _STATISTICS = {"mean", "median", "min", "max", "std", "nanmean", "nanmedian", "nanstd"}
+# How far two sums of one column may differ by rounding.
+_OF_SCALE = 1e-13
+_OF_CENTER = 8 * np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,7 @@ class Input:
     def settled(self, new: Constants) -> Constants:
         """Prefer constants in use to `new` ones a rounding error away, which imply terms."""
         for old in self.in_use:
-            rounding = 1e-13 * old.scale + 8 * np.finfo(float).eps * abs(old.center)
+            rounding = _OF_SCALE * old.scale + _OF_CENTER * abs(old.center)
             if (abs(new.center - old.center) <= rounding).all():
                 same_scale = (abs(new.scale - old.scale) <= rounding).all()
                 center, scale = np.broadcast_arrays(

@@ -28,6 +28,16 @@ _FIRST_PARTS = ("main", "response")  # whose columns keep their names
 _SAMPLE_ROWS = 120
 _MAX_PRODUCTS = 50_000  # of one degree above the second
 _MAX_DEGREE = 10
+_IN_LINE = 1 - 1e-5  # the correlation of a column with its copy, if a file kept three digits
+_SAME = 1e-6  # a raw column this near the product of raw columns, as a share, is that product
+_NO_SPREAD = 1e-9  # a series whose spread is a smaller share of its size is constant
+
+# A column was never scaled if it is near the raw variable, and clearly farther from its scores.
+# The distances are in SDs for a mean, and are log ratios for an SD or an extent.
+_NEAR_BOTH_MOMENTS = 1.5  # dropped rows move the moments
+_NEAR_ONE_MOMENT = 1e-4  # one alone may be near by chance, so it has to match
+_NEAR_EXTENT, _SAME_EXTENT = 2, 1e-6  # likewise, for values beyond and within the scores' reach
+_FAR_MOMENTS, _FAR_EXTENT = 0.1, 1e-3  # any nearer to the scores, and the two cannot be told apart
 
 
 def prescaled_recipe(fit: Fit, center: Any, scale: Any, extents: Any = ()) -> Recipe:
@@ -137,15 +147,16 @@ def _has_raw_moments(values: Array, constants: Constants, centred: bool, scaled:
     if scaled:
         from_raw += min(abs(np.log(each / scale)) for each in (sd, seen.sd(ddof=1)[0]))
         from_scores += abs(np.log(sd))
-    # Dropped rows move the moments. But one constant alone may be near one by chance.
-    return from_raw < (1.5 if centred and scaled else 1e-4) and from_scores > max(4 * from_raw, 0.1)
+    near = _NEAR_BOTH_MOMENTS if centred and scaled else _NEAR_ONE_MOMENT
+    return from_raw < near and from_scores > max(4 * from_raw, _FAR_MOMENTS)
 
 
 def _has_raw_extent(values: Array, constants: Constants, measure: Any, scaled: float) -> bool:
     """As `_has_raw_moments`. Scores can fall short of their extent, but hardly exceed it."""
     size = max(measure(values) / scaled, 1e-300)
     from_raw, from_scores = abs(np.log(size / constants.at(0)[1])), abs(np.log(size))
-    return bool(from_raw < (2 if size > 2 else 1e-6) and from_scores > max(2 * from_raw, 1e-3))
+    near = _NEAR_EXTENT if size > 2 else _SAME_EXTENT
+    return bool(from_raw < near and from_scores > max(2 * from_raw, _FAR_EXTENT))
 
 
 def _other_columns(fit: Fit, used: Mapping[str, Array]) -> dict[str, Array]:
@@ -178,7 +189,7 @@ def _refuse_products(
         multiplied = np.prod([fitted[i][at] for i in factors], axis=0, dtype=float)
         if not _are_in_line(fitted[j][at], multiplied):
             continue
-        if not np.allclose(raw(j, at), np.prod([raw(i, at) for i in factors], axis=0), 1e-6, 0):
+        if not np.allclose(raw(j, at), np.prod([raw(i, at) for i in factors], axis=0), _SAME, 0):
             product = " * ".join(names[i] for i in factors)
             if not isinstance(at, slice):
                 product += " * an indicator"
@@ -214,7 +225,7 @@ def _candidate_products(
         budget = _MAX_PRODUCTS // (1 if isinstance(at, slice) else len(searches))
         for factors in _products(len(columns), 2 if isinstance(at, slice) else 1, budget):
             factors = factors[is_scaled[factors].any(axis=1)]
-            close = abs(_unit_length(sample[factors].prod(axis=1)) @ targets.T) > 1 - 1e-5
+            close = abs(_unit_length(sample[factors].prod(axis=1)) @ targets.T) > _IN_LINE
             for i, j in zip(*np.nonzero(close), strict=True):
                 if wanted[j] not in factors[i]:
                     yield wanted[j], at, tuple(factors[i])
@@ -234,11 +245,11 @@ def _products(width: int, lowest: int, budget: int) -> Iterator[Array]:
 def _unit_length(series: Array) -> Array:
     centred = series - series.mean(axis=-1, keepdims=True)
     lengths = np.linalg.norm(centred, axis=-1, keepdims=True)
-    varies = lengths > 1e-9 * np.linalg.norm(series, axis=-1, keepdims=True)
+    varies = lengths > _NO_SPREAD * np.linalg.norm(series, axis=-1, keepdims=True)
     return centred / np.where(varies, lengths, np.inf)
 
 
 def _are_in_line(first: Array, second: Array) -> bool:
     """Tell whether one is a linear function of the other, to the rounding of a stored file."""
     is_varied = len(pd.unique(first[:10_000])) > 2
-    return is_varied and bool(abs(_unit_length(first) @ _unit_length(second)) > 1 - 1e-5)
+    return is_varied and bool(abs(_unit_length(first) @ _unit_length(second)) > _IN_LINE)

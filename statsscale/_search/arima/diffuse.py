@@ -11,6 +11,10 @@ from statsscale._likelihood.arima import diffuse_rows
 from statsscale._storage import stored
 from statsscale._typing import Model
 
+# statsmodels' defaults, which suit innovations with a variance of 1.
+INITIAL_VARIANCE = 1e6
+_TOLERANCE = 1e-19  # on squared variances, for the filter to count as converged
+
 
 class _SkipsDiffuseRows:
     """A missing value can leave a diffuse row after those that statsmodels skips."""
@@ -28,7 +32,11 @@ class ARIMA(_SkipsDiffuseRows, arima.ARIMA):
     """statsmodels' model, with two keywords of `SARIMAX` that `append` and `apply` then pass on."""
 
     def __init__(
-        self, *args: Any, initial_variance: float = 1e6, tolerance: float = 1e-19, **keywords: Any
+        self,
+        *args: Any,
+        initial_variance: float = INITIAL_VARIANCE,
+        tolerance: float = _TOLERANCE,
+        **keywords: Any,
     ) -> None:
         super().__init__(*args, **keywords)
         _set(self, initial_variance, tolerance)
@@ -50,7 +58,8 @@ def in_units(original: Model, variance: float, level: float) -> Model:
     model.__class__ = ARIMA if isinstance(model, arima.ARIMA) else SARIMAX
     unit = 1.0 if model.concentrate_scale else variance
     # The start pulls the first forecast towards 0 by level / initial_variance.
-    _set(model, 1e6 * unit * max(1, level / variance**0.5 / 10), 1e-19 * unit**2)
+    farness = max(1, level / variance**0.5 / 10)
+    _set(model, INITIAL_VARIANCE * unit * farness, _TOLERANCE * unit**2)
     return model
 
 

@@ -14,6 +14,10 @@ from statsscale._search.solve import refuse
 from statsscale._typing import Array, Model, Results
 
 _KEPT = "measurement_error hamilton_representation enforce_stationarity enforce_invertibility"
+_EXACT_FIT = 1e-13  # residuals below this share of the response are rounding error
+_DIGIT = 1e-16  # the rounding error of a level, as a share of it
+_MOST_NOISE = 1e-3  # an orthogonal column with more rounding error than this is collinear
+_INVOLVED = 1e-6  # a column with a smaller share in that error is not named
 
 
 class ARIMAProblem:
@@ -50,7 +54,7 @@ class ARIMAProblem:
         fitted = np.linalg.lstsq(design, response, rcond=None)[0]
         left = response - design @ fitted
         self.size = np.sqrt(min(np.mean(left**2), np.mean(np.diff(left) ** 2)))
-        if self.size <= 1e-13 * np.nanmax(abs(y)):
+        if self.size <= _EXACT_FIT * np.nanmax(abs(y)):
             refuse(raw, "it fits the response exactly, which leaves no errors to model")
         mean = response.mean() if self._absorbs else 0
         self._fitted = self._columns @ fitted[raw._k_trend :] + mean * np.eye(1, x.shape[1] + 1)[0]
@@ -115,9 +119,10 @@ class ARIMAProblem:
 
     def _check_rank(self, changes: Array, levels: Array, names: list[str]) -> None:
         """Differences keep the rounding errors of the levels, which can be all that is left."""
-        noise = 1e-16 * abs(levels).max(axis=0)[:, None] * abs(_basis(changes, names, False)[1:])
-        for each in noise.T[noise.sum(axis=0) > 1e-3]:
-            refuse_collinear([names[j] for j in np.flatnonzero(each > 1e-6 * each.max())], False)
+        noise = _DIGIT * abs(levels).max(axis=0)[:, None] * abs(_basis(changes, names, False)[1:])
+        for each in noise.T[noise.sum(axis=0) > _MOST_NOISE]:
+            involved = np.flatnonzero(each > _INVOLVED * each.max())
+            refuse_collinear([names[j] for j in involved], False)
 
     def _model(self, concentrate_scale: bool) -> Model:
         raw, (y, z, trend) = self.raw, self._data

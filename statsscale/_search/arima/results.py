@@ -12,6 +12,11 @@ from statsscale._statsmodels.families.fitting import Keywords
 from statsscale._storage import stored
 from statsscale._typing import Array, Model, Results
 
+_LEAST_VARIANCE = 1e-10  # statsmodels' filter takes a smaller forecast variance for 0
+_DIFFUSE = 1e4  # in innovation variances: a start with less of them pulls on the estimates
+_AGREED = 1e-3  # in SDs: how near the raw filter's forecast errors must be to the scaled one's
+_ALONE = 1 - 1e-6  # a parameter with this share in the flat directions is flat by itself
+
 
 def raw_results(
     problem: ARIMAProblem, fitted: Array, undetermined: Array | None, keywords: Keywords
@@ -19,13 +24,14 @@ def raw_results(
     """Run the smoother on the raw data, and check it against the scaled filter."""
     raw, whole = problem.raw, problem.params(fitted)
     params, variance = whole[: len(raw.param_names)], whole[-1]
-    if variance < 1e-10:
+    if variance < _LEAST_VARIANCE:
         refuse(
             raw,
             f"its innovations have a variance of {variance:.1e}, and statsmodels' filter goes "
-            "wrong below 1e-10. Rescale the response",
+            f"wrong below {_LEAST_VARIANCE}. Rescale the response",
         )
-    if "initial_variance" in raw._init_keys and raw.initial_variance < min(1e6, 1e4 * variance):
+    enough = min(diffuse.INITIAL_VARIANCE, _DIFFUSE * variance)
+    if "initial_variance" in raw._init_keys and raw.initial_variance < enough:
         refuse(raw, "its initial_variance is too small to be diffuse. Leave that out")
     regression = raw.exog @ params[problem.places["exog"]] if raw._k_exog else 0
     model = diffuse.in_units(raw, variance, np.nanmax(abs(raw.endog[:, 0] - regression)))
@@ -36,7 +42,7 @@ def raw_results(
     results = model.smooth(params, cov_type="none")
     inner, is_used = results._results, problem.likelihood.is_used
     gaps = inner.forecasts_error[0] / problem.size - scaled.forecasts_error[0]
-    if not (abs(gaps) < 1e-3 * np.sqrt(scaled.forecasts_error_cov[0, 0]))[is_used].all():
+    if not (abs(gaps) < _AGREED * np.sqrt(scaled.forecasts_error_cov[0, 0]))[is_used].all():
         refuse(
             raw,
             "statsmodels' filter loses its digits, as the response or a regressor is so far from "
@@ -56,7 +62,7 @@ def _covariance(
     """Map the scaled covariance back, with NaN for whatever moves along the directions `flat`."""
     count = len(problem.raw.param_names)
     flat = np.pad(flat, [(0, 1), (0, 0)])[:count]
-    held = np.flatnonzero(np.linalg.norm(flat, axis=1) > 1 - 1e-6)
+    held = np.flatnonzero(np.linalg.norm(flat, axis=1) > _ALONE)
     scaled = problem.filtered(fitted, held, cov_type, cov_kwds)
     jacobian = problem.jacobian(fitted)[:count, :count]
     covariance = np.array(scaled.cov_params_default)

@@ -50,7 +50,8 @@ def assemble(source: Results, conversion: Conversion, previous: Recipe | None) -
     """Build converted results; `previous` made the results that they were converted from."""
     model, family = source.model, family_of(source.model)
     implied = bool(conversion.implied)
-    as_fitted, of_model = family.from_working, [Owned]
+    as_fitted = family.from_working
+    of_model: list[type] = [Owned]
     if implied:
         as_fitted += " fvalue f_pvalue"
         of_model = [ImpliedModel, overriding("predict loglike loglikeobs", ReadsDesigns), Owned]

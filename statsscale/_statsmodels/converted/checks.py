@@ -13,6 +13,8 @@ from statsscale._statsmodels.reading.fit import Fit
 from statsscale._syntax.expression import SCALING_CALL
 from statsscale._typing import Results
 
+_LARGEST = 1e150  # of a standard error or its inverse, so that its square is still a float
+
 
 def refuse_hidden_scaling(fit: Fit, conversion: Conversion) -> None:
     """Refuse scaled variables in designs that `conversion` does not reach."""
@@ -41,7 +43,7 @@ def require_representable(fit: Fit, conversion: Conversion, results: Results) ->
     if (cov := vars(source).get(name)) is not None:
         with np.errstate(all="ignore"):
             size = abs(conversion.apply(np.nan_to_num(np.sqrt(abs(np.diag(cov))))[:, None]))[:, 0]
-        lost |= ~(size < 1e150) | ((size > 0) & (size < 1e-150))
+        lost |= ~(size < _LARGEST) | ((size > 0) & (size < 1 / _LARGEST))
     if lost.any():
         raise out_of_range(names[np.argmax(lost)])
     if cov is not None and "constraints" not in vars(source):

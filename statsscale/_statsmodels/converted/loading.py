@@ -11,6 +11,10 @@ from statsscale._statsmodels.converted.saving import saved_table
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Results
 
+# How far a replayed conversion may lie from the saved one, as other libraries round otherwise.
+_SAME = 1e-8  # as a share of a number, or of a coefficient's standard error
+_SAME_CORRELATION = 1e-3  # a converted covariance is only promised this many digits
+
 
 def restore_converted(state: dict[str, Any]) -> Results:
     recipe, previous = (state[n] and Recipe.from_plain(state[n]) for n in ("recipe", "previous"))
@@ -32,13 +36,13 @@ def _first_difference(saved: dict[str, Any], replayed: dict[str, Any]) -> str | 
         return "names"
     spread = 0 if saved["cov"] is None else np.nan_to_num(np.sqrt(abs(np.diag(saved["cov"]))))
     before, after = [np.ravel(each["params"], "F") for each in (saved, replayed)]
-    if not np.isclose(before, after, 1e-8, 1e-8 * spread, equal_nan=True).all():
+    if not np.isclose(before, after, _SAME, _SAME * spread, equal_nan=True).all():
         return "coefficients"
     if saved["cov"] is None:
         return None
-    allowed = 1e-3 * np.outer(spread, spread)
+    allowed = _SAME_CORRELATION * np.outer(spread, spread)
     is_same = replayed["cov"] is not None and not (
-        (abs(saved["cov"] - replayed["cov"]) > allowed + 1e-8 * abs(saved["cov"])).any()
+        (abs(saved["cov"] - replayed["cov"]) > allowed + _SAME * abs(saved["cov"])).any()
         or (np.isnan(saved["cov"]) != np.isnan(replayed["cov"])).any()
     )
     return None if is_same else "covariances"

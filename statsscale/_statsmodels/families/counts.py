@@ -12,6 +12,8 @@ from statsscale._likelihood.rows import Predictor
 from statsscale._likelihood.smooth import Smooth, exp
 from statsscale._typing import Array, Model
 
+_NO_DISPERSION = 0.01  # in its standard errors: an alpha below this counts as 0
+
 
 def offset_of(model: Model) -> Array | float:
     """Add up the offset and the exposure, which statsmodels holds as its log."""
@@ -47,9 +49,8 @@ def count_parts(
         power = kind.parameterization + 1
     else:
         power = {"nb1": 1, "nb2": 2}.get(method) or kind.parameterization
-    # Below this, alpha is within a hundredth of its standard error of 0.
     typical = max(np.sqrt(np.mean(np.square(y, dtype=float))), 1)
-    floor = np.log(0.01 / np.sqrt(len(y)) / typical ** (power - 1))
+    floor = np.log(_NO_DISPERSION / np.sqrt(len(y)) / typical ** (power - 1))
 
     def dispersed(y: Array, eta: Smooth, log_alpha: Smooth) -> Smooth:
         if log_alpha.value <= floor:

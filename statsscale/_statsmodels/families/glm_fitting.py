@@ -20,11 +20,12 @@ from statsscale._typing import Array, Model, Results
 
 _EDGE = 1e-6  # a mean this near an end of its range, for the response's size, is at that end
 _SOFTENINGS = 1e-1, 1e-3, 1e-5, 1e-7, 1e-9  # the last leaves a mean well within _EDGE
-_FLOOR = (
-    1e-7  # of the largest curvature: a flat direction gets this one, so that others keep digits
-)
+# A flat direction gets this share of the largest curvature, so that the others keep their digits.
+_FLOOR = 1e-7
 _STEP = 1e-5  # of a central difference
 _SETTLED = 1e-10  # IRLS stops at steps of this share of the linear predictor's size
+_GEE_SETTLED = 1e-7  # GEE stops at a score of this share of its standard error
+_LEAST_MISS = 1e-6  # of the mean: keeps that standard error above 0 when the start fits exactly
 
 
 class _Deviance(RowLikelihood):
@@ -114,7 +115,7 @@ class _Deviance(RowLikelihood):
 
 def _deviance(model: Model, weights: Array) -> Likelihood | None:
     """Return None if the variance function is not the deviance's, as after it was replaced."""
-    family, y, mean = copy(model.family), np.array([0.3]), np.array([0.6])
+    family, y, mean = copy(model.family), np.array([0.3]), np.array([0.6])  # valid in every family
     family.n = 1
     rise = family.deviance(y, mean + _STEP) - family.deviance(y, mean - _STEP)
     if np.isclose(rise / (2 * _STEP), 2 * (mean - y) / family.variance(mean)).all():
@@ -175,9 +176,10 @@ def _run_gee(model: Model, keywords: Keywords) -> Results:
         keywords = keywords | {"start_params": model._starting_params()}
     eta = model.exog @ keywords["start_params"] + offset_of(model)
     mean, slope = model.family.link.inverse(eta), model.family.link.inverse_deriv(eta)
-    misses = np.hypot(model.endog - mean, 1e-6 * mean)
+    misses = np.hypot(model.endog - mean, _LEAST_MISS * mean)
     scores = gee_weights(model) * misses * slope / model.family.variance(mean)
-    fitted = model.fit(**{"maxiter": 200, "ctol": 1e-7 * np.linalg.norm(scores)} | keywords)
+    limits = {"maxiter": 200, "ctol": _GEE_SETTLED * np.linalg.norm(scores)}
+    fitted = model.fit(**limits | keywords)
     if fitted is None:
         raise StatsScaleError(
             "Cannot fit this GEE: its working covariance is singular. Use a simpler cov_struct."

@@ -31,6 +31,8 @@ from statsscale._statsmodels.families.influence import (
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array, Model, Results
 
+_HALF_THE_DIGITS = 1e-8  # a singular value below this share of the largest has lost as many
+
 
 def error_variance(results: Results) -> float:
     """Return ``results.scale``, without the array of residuals that statsmodels would keep."""
@@ -112,7 +114,7 @@ def _whitened(c: Change, old: Any = None) -> Array:
 def _singular_values(c: Change, old: Array) -> Array:
     """The smallest may be lost in rounding, but its inverse is the largest of the inverse."""
     values = np.linalg.svd(_whitened(c), compute_uv=False)
-    if c.model.rank == len(values) and values[-1] < 1e-8 * values[0]:
+    if c.model.rank == len(values) and values[-1] < _HALF_THE_DIGITS * values[0]:
         values[-1] = np.linalg.norm(c.model.normalized_cov_params, 2) ** -0.5
         values = np.maximum(values, values[-1])
     return values

@@ -34,6 +34,9 @@ from statsscale._transforms.columns import as_pandas
 from statsscale._typing import Array, Model
 
 RESULT_CLASSES = "result_class result_class_wrapper result_class_reg result_class_reg_wrapper"
+# Expected numbers of excess zeros, in all the rows together.
+_NO_INFLATION = 1e-5  # with fewer, the inflation is at 0
+_START_WITHOUT = 1e-9  # well within that
 
 
 class _ConvertedInflated(Overrides):
@@ -46,10 +49,8 @@ class _ConvertedInflated(Overrides):
 class _InflatedLikelihood(RowLikelihood):
     def __init__(self, model: Model, keywords: Keywords) -> None:
         counts, predictors = count_parts(model.model_main, model)
-        self.link, self.zeros = (
-            model.model_infl.link,
-            np.clip(np.mean(model.endog == 0), 0.01, 0.99),
-        )
+        self.link = model.model_infl.link
+        self.zeros = np.clip(np.mean(model.endog == 0), 0.01, 0.99)  # only for starts
         inflation = Predictor(model.exog_infl, self.link(self.zeros / 2))
         density = partial(densities.inflated, counts, binary_density(model.model_infl))
         super().__init__(density, [model.endog], [inflation, *predictors], -log_factorials(model))
@@ -58,7 +59,7 @@ class _InflatedLikelihood(RowLikelihood):
         """Either part can explain the zeros, so try no inflation, a little, and all of them."""
         yield from super().restarts(point, is_interior)
         for share, base in [
-            (1e-9 / self.rows, point),
+            (_START_WITHOUT / self.rows, point),
             (self.zeros / 50, point),
             (self.zeros, self.starts[0]),
         ]:
@@ -68,7 +69,8 @@ class _InflatedLikelihood(RowLikelihood):
 
     def boundaries(self, point: Array) -> list[Boundary]:
         found, inflation = super().boundaries(point), self.predictors[0]
-        if self.link.inverse(inflation.values(point[self.places[0]]).max()) < 1e-5 / self.rows:
+        largest = self.link.inverse(inflation.values(point[self.places[0]]).max())
+        if largest < _NO_INFLATION / self.rows:
             text = "the inflation ({}) is at 0, as there are no excess zeros"
             found.append(Boundary(range(inflation.width), text))
         return found

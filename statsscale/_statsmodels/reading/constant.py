@@ -7,6 +7,11 @@ from statsscale._algebra.units import Units
 from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._typing import Array, Model
 
+_NO_RANK = 1e-12  # a singular value of the cosines below this share of the largest is 0
+_NEAR = 1e-7  # cross-products keep half the digits: a weight this near 0 or a whole number is that
+_CANCELS = 100  # a column this much longer than the constant, once weighted, is cancelled by others
+_EXACT = 1e-11  # how near 1 the sum must come in every row
+
 
 def constant_weights(model: Model, part: str, design: Design, units: Units) -> dict[str, float]:
     """Weigh columns that `units` leave alone so that they add up to 1, if any do."""
@@ -31,12 +36,12 @@ def adding_up_to_one(matrix: Array) -> Array:
     if not np.isfinite(gram).all():
         return np.zeros(len(gram))
     cosines = gram / np.outer(lengths, lengths)
-    shares = np.linalg.lstsq(cosines, matrix.sum(axis=0) / lengths, 1e-12)[0]
-    shares[abs(shares) < 1e-7 * np.sqrt(len(matrix))] = 0
+    shares = np.linalg.lstsq(cosines, matrix.sum(axis=0) / lengths, _NO_RANK)[0]
+    shares[abs(shares) < _NEAR * np.sqrt(len(matrix))] = 0
     weights = shares / lengths
     whole = np.round(weights)
-    weights = np.where(abs(weights - whole) < 1e-7 * abs(weights), whole, weights)
-    is_tame = abs(shares).max(initial=0) < 100 * np.sqrt(len(matrix))
-    if is_tame and abs(matrix @ weights - 1).max() < 1e-11:
+    weights = np.where(abs(weights - whole) < _NEAR * abs(weights), whole, weights)
+    is_tame = abs(shares).max(initial=0) < _CANCELS * np.sqrt(len(matrix))
+    if is_tame and abs(matrix @ weights - 1).max() < _EXACT:
         return weights
     return np.zeros(len(gram))

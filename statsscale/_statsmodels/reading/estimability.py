@@ -6,6 +6,10 @@ from statsscale._errors import StatsScaleError
 from statsscale._statsmodels.families import nearest_family
 from statsscale._typing import Array, Model
 
+_FULL_RANK = 1e-10  # an eigenvalue of the columns' cosines above this is clear of rounding
+_NO_RANK = 1e-13  # a singular value below this share of the largest is 0
+_NO_LEAK = 1e-8  # the share of a row that rounding may put outside the design's row space
+
 
 def is_estimable(model: Model, rows: Array) -> Array:
     """Tell for each row of weights on the main coefficients whether all equally good fits agree."""
@@ -27,9 +31,9 @@ def is_estimable(model: Model, rows: Array) -> Array:
     )
     gram = matrix.T @ matrix
     lengths = np.where(np.diag(gram) > 0, np.sqrt(np.diag(gram)), 1)
-    if rank is None and np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] > 1e-10:
+    if rank is None and np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] > _FULL_RANK:
         return everywhere
     _, singular, rotation = np.linalg.svd(np.linalg.qr(matrix, mode="r") / lengths)
-    rank = min(rank or len(singular), (singular > singular[0] * 1e-13).sum())
+    rank = min(rank or len(singular), (singular > singular[0] * _NO_RANK).sum())
     leak = np.linalg.norm(rows / lengths @ rotation[rank:].T, axis=1)
-    return leak <= 1e-8 * np.linalg.norm(rows / lengths, axis=1)
+    return leak <= _NO_LEAK * np.linalg.norm(rows / lengths, axis=1)

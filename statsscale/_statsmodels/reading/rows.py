@@ -14,6 +14,10 @@ from statsscale._statsmodels.kept import bases_of
 from statsscale._transforms.columns import as_pandas, with_units
 from statsscale._typing import Array, Indices, Model
 
+# How far two evaluations of one column may differ by rounding.
+_OF_RANGE, _OF_RANGE_IN_FLOAT32 = 1e-9, 1e-6
+_OF_VALUE = 1e-14  # for a column that lies far from 0
+
 
 def fitted_matrix(model: Model, part: str) -> Array | None:
     """Return the columns of one part's design for the fitted rows, or None if they were removed."""
@@ -71,12 +75,13 @@ def kept_rows(model: Model, is_complete: Array | None = None) -> Indices:
 
 
 def agree(built: Array, fitted: Array) -> bool:
+    """Tell whether two sets of columns are the same, to within rounding."""
     if np.array_equal(built, fitted):
         return True
-    tolerance = 1e-6 if fitted.dtype == np.float32 else 1e-9
+    tolerance = _OF_RANGE_IN_FLOAT32 if fitted.dtype == np.float32 else _OF_RANGE
     with np.errstate(all="ignore"):
         spread = np.ptp(fitted.astype(float), axis=0)
-        allowed = tolerance * spread + 1e-14 * abs(fitted)
+        allowed = tolerance * spread + _OF_VALUE * abs(fitted)
         return built.shape == fitted.shape and bool((abs(built - fitted) <= allowed).all())
 
 

@@ -39,6 +39,7 @@ ESTIMATORS = (
 _UNIT_FREE = (
     "classes_ n_features_in_ feature_names_in_ n_iter_ t_ solver_ rank_ outliers_ active_ l1_ratio_"
 ).split()
+_MOST_ROUNDING = 1e-5  # of a prediction's size, so that five digits are left
 
 
 def unscale_estimator(fitted: Any) -> Any:
@@ -126,7 +127,7 @@ def _require_digits(coef: Array, columns: list[Column], names: list[str]) -> Non
     """Refuse raw coefficients whose terms cancel so far that their sum would be rounding error."""
     sizes = abs(np.atleast_2d(coef)).max(axis=0)
     terms = sizes * [column.gain for column in columns]
-    if np.finfo(float).eps * terms.sum() > 1e-5 * sizes.sum():
+    if np.finfo(float).eps * terms.sum() > _MOST_ROUNDING * sizes.sum():
         raise StatsScaleError(
             f"Cannot convert the column {names[np.argmax(terms)]!r}: so far from zero, the raw "
             "powers cancel, and predictions from them would lose their digits. Lower the degree, "
