@@ -16,7 +16,10 @@ _ROUNDING = 1e-12  # an entry below this share of the terms that it was summed f
 
 
 class Reduced(NamedTuple):
-    """`matrix @ b = values`. Row i came from row `kept[i]`, and alone holds `pivots[i]`."""
+    """Constraints in reduced row echelon form.
+
+    `matrix @ b = values`. Row i came from row `kept[i]`, and alone holds `pivots[i]`.
+    """
 
     matrix: Array
     values: Array

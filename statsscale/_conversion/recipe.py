@@ -10,7 +10,9 @@ from statsscale._algebra.units import Units
 
 @dataclass(frozen=True)
 class Recipe:
-    """Raw units, unless there are `standard` constants.
+    """The units to convert to, and what is known about the units that were fitted.
+
+    Raw units, unless there are `standard` constants.
 
     Attributes
     ----------

@@ -180,7 +180,10 @@ class FormulaicEngine(Engine):
         return str(sanitize_python_code(without_extensions(code)))
 
     def labels(self, code: str, labels: Sequence[str]) -> Sequence[str]:
-        """Orthogonal polynomials count their columns from 1, but only where nothing wraps them."""
+        """Label a factor's columns as formulaic would.
+
+        Orthogonal polynomials count their columns from 1, but only where nothing wraps them.
+        """
         tree = parse(code).tree
         if isinstance(tree, ast.Call) and function_name(tree) == "poly":
             first = 0 if is_raw_poly(tree) else 1
@@ -195,7 +198,10 @@ class FormulaicEngine(Engine):
         return sum(term.degree > 0 for term in terms), any(term.degree == 0 for term in terms)
 
     def keeps_state(self, code: str) -> bool:
-        """Of identical calls within one factor, formulaic hands the state to only one."""
+        """Tell whether every scaling call in `code` would get its stored constants.
+
+        Of identical calls within one factor, formulaic hands the state to only one.
+        """
         calls = [key(call) for call in parse(code).calls if is_scaling_call(call)]
         return len(set(calls)) == len(calls)
 

@@ -235,7 +235,7 @@ class AR1Results(RegressionResults):
         return super().info_criteria(crit, dk_params + _estimated_rhos(self.model))
 
     def compare_lr_test(self, restricted: Results, large_sample: bool = False) -> Any:
-        """An estimated rho is one more parameter, unless `restricted` has one too."""
+        """Test against `restricted`, counting an estimated rho as a parameter of either fit."""
         extra = _estimated_rhos(self.model) - _estimated_rhos(restricted.model)
         with standing_in(self, df_resid=self.df_resid - extra):
             return super().compare_lr_test(restricted, large_sample)

@@ -59,7 +59,9 @@ def diffuse_rows(model: Model) -> Array:
 
 
 class ARIMALikelihood(Likelihood):
-    """The innovation variance has a closed form, so a point holds only the other parameters.
+    """The Gaussian likelihood of a `SARIMAX` model, from its Kalman filter.
+
+    The innovation variance has a closed form, so a point holds only the other parameters.
 
     `model` has a response of about unit size, and orthogonal regressors and trend. The search
     starts from `trend`, in the units of the series' mean, and from regression coefficients of 0.
@@ -102,7 +104,10 @@ class ARIMALikelihood(Likelihood):
         self._has_restarted = False
 
     def at(self, point: Array) -> Height:
-        """Take differences of the residuals, which are linear in the regression coefficients."""
+        """Return the log-likelihood with its gradient and information.
+
+        Take differences of the residuals, which are linear in the regression coefficients.
+        """
         here, steps = self._residuals(point), _STEP * np.eye(len(point))
         ups = np.array([self._residuals(point + step) for step in steps]).reshape(-1, len(here))
         downs, bends = 2 * here - ups, np.zeros_like(steps)
@@ -141,7 +146,7 @@ class ARIMALikelihood(Likelihood):
 
     @cached_property
     def peaks(self) -> list[tuple[float, float, Array]]:
-        """Points near the likelihood's peaks, each after its height and how far that is in doubt.
+        """List points near the likelihood's peaks, each with its height and that height's error.
 
         The search for them leaves out missing values and measurement error. Where that changes
         their heights, the filter's own peaks may lie as much higher.
@@ -172,7 +177,9 @@ class ARIMALikelihood(Likelihood):
         return point
 
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
-        """With both AR and MA lags there are often several peaks, and any may be the highest.
+        """List starts at the other peaks that may be higher.
+
+        With both AR and MA lags there are often several peaks, and any may be the highest.
 
         With MA lags alone, a unit root is often a lower maximum than one inside.
         """

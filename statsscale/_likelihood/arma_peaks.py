@@ -64,7 +64,10 @@ class Polynomial(NamedTuple):
 
 
 class Peak(NamedTuple):
-    """`entries` are those of the polynomials in turn, and `slopes` those of the regression."""
+    """A local maximum of the likelihood.
+
+    `entries` are those of the polynomials in turn, and `slopes` those of the regression.
+    """
 
     value: float
     entries: Array

@@ -19,7 +19,10 @@ _LEAST_SETS = 16  # in a block, or the loop over its rows would cost more than t
 
 
 class _Batch(NamedTuple):
-    """`x` has the columns, the rows and the sets as its axes. A set counts `repeats` times."""
+    """Matched sets of one padded shape.
+
+    `x` has the columns, the rows and the sets as its axes. A set counts `repeats` times.
+    """
 
     x: Array
     offset: Array
@@ -28,7 +31,9 @@ class _Batch(NamedTuple):
 
 
 class ConditionalLikelihood(Likelihood):
-    """`sets` numbers each row's set, with -1 for none. Those with a constant `y` are left out.
+    """The likelihood of a logit or Poisson model, given each matched set's total.
+
+    `sets` numbers each row's set, with -1 for none. Those with a constant `y` are left out.
 
     For counts, each of a set's events chooses one row by itself.
     """
@@ -106,7 +111,7 @@ def _one_case(logs: Array, x: Array) -> _Choices:
 
 
 def _several_cases(logs: Array, x: Array, cases: Array) -> _Choices:
-    """Go through the rows, each of which is a case or not (Gail, Lubin and Rubinstein 1981).
+    """Sum over every choice of cases, by the recursion of Gail, Lubin and Rubinstein (1981).
 
     The state is the number of cases still to choose. The variance of the chosen rows' sum is then
     the sum of those of the single decisions, which cannot cancel.

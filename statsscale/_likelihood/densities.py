@@ -49,7 +49,7 @@ def poisson(y: Any, eta: Smooth) -> Smooth:
 
 
 def negative_binomial(y: Any, eta: Smooth, log_alpha: Smooth, power: float) -> Smooth:
-    """The variance is ``mean + alpha * mean ** power``."""
+    """Return the log density of counts whose variance is ``mean + alpha * mean ** power``."""
     log_size = log_alpha * -1 if power == 2 else (2 - power) * eta - log_alpha
     size, log_odds = exp(log_size), eta - log_size
     if np.ndim(y) == 0 and y == 0:
@@ -58,7 +58,7 @@ def negative_binomial(y: Any, eta: Smooth, log_alpha: Smooth, power: float) -> S
 
 
 def generalized_poisson(y: Any, eta: Smooth, alpha: Smooth, power: float) -> Smooth:
-    """It is NaN at an alpha so negative that `y` could not have occurred."""
+    """Return the log density, or NaN at an alpha so negative that `y` could not have occurred."""
     excess = alpha * exp(power * eta) if power else alpha
     log_rate, log_spread = log(exp(eta) + excess * y), log(excess + 1)
     return eta + (y - 1) * log_rate - y * log_spread - exp(log_rate - log_spread)
@@ -79,7 +79,10 @@ def truncated(counts: Density, at: int, y: Array, *predictors: Smooth) -> Smooth
 
 
 def hurdle(zeros: Density, counts: Density, width: int, y: Array, *predictors: Smooth) -> Smooth:
-    """The first `width` predictors are those of `zeros`, which says whether y is above 0."""
+    """Return the log density of a hurdle model.
+
+    The first `width` predictors are those of `zeros`, which says whether y is above 0.
+    """
     at_zero = zeros(0, *predictors[:width])
     above = log_complement(at_zero) + truncated(counts, 0, np.maximum(y, 1), *predictors[width:])
     zero = np.where(y == 0, 1.0, 0.0)
@@ -87,7 +90,10 @@ def hurdle(zeros: Density, counts: Density, width: int, y: Array, *predictors: S
 
 
 def inflated(counts: Density, binary: Density, y: Array, zeta: Smooth, *rest: Smooth) -> Smooth:
-    """`binary` gives the chance of an extra zero from the predictor `zeta`."""
+    """Return the log density of zero-inflated counts.
+
+    `binary` gives the chance of an extra zero from the predictor `zeta`.
+    """
     not_extra = binary(0, zeta)
     counted = not_extra + counts(y, *rest)
     return counted + np.where(y == 0, 1.0, 0.0) * softplus(binary(1, zeta) - counted)

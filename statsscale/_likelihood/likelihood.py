@@ -24,14 +24,17 @@ class Height(NamedTuple):
 
 
 class Boundary(NamedTuple):
-    """The parameters `at` these places have no standard error. `text` has {} for their names."""
+    """A limit of the parameter space, such as a variance of 0, at which a fit ended.
+
+    The parameters `at` these places have no standard error. `text` has {} for their names.
+    """
 
     at: Sequence[int]
     text: str
 
 
 def floored(information: Array, least: float = 0.0, share: float = 0.0) -> Array:
-    """Raise each eigenvalue to at `least` so much, and to this `share` of the largest."""
+    """Return the matrix with no eigenvalue below `least`, or below this `share` of the largest."""
     curvatures, axes = np.linalg.eigh(information)
     return axes * np.maximum(abs(curvatures), max(least, share * curvatures[-1])) @ axes.T
 
@@ -94,7 +97,7 @@ class Likelihood(ABC):
         return ()
 
     def softened(self) -> Iterable["Likelihood"]:
-        """If the likelihood ends at an edge, list ever closer ones that fall away before it.
+        """Where the maximum may lie on an edge, list likelihoods with ever weaker barriers there.
 
         Steps jam against an edge, but the maxima of these lead along it.
         """

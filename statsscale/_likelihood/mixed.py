@@ -33,7 +33,9 @@ def _squaring(size: int, components: int) -> Array:
 
 
 class MixedLikelihood(Likelihood):
-    """A point holds the free entries of the Cholesky factor of P, and then the components' SDs.
+    """A linear mixed model's likelihood, with the fixed effects and the scale profiled out.
+
+    A point holds the free entries of the Cholesky factor of P, and then the components' SDs.
 
     Each is multiplied by the size of its columns, so that their units do not matter.
 
@@ -116,7 +118,10 @@ class MixedLikelihood(Likelihood):
         return roots[self.is_free] / self.units
 
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
-        """With few groups the likelihood can have two maxima, as it can beside a singular one."""
+        """List starts with other SDs and correlations.
+
+        With few groups the likelihood can have two maxima, as it can beside a singular one.
+        """
         if self.rows < _FEW_GROUPS or not is_interior:  # start from small SDs, and from large ones
             large = max(3.0, abs(point).max(initial=0))
             yield from (0.05 * self.is_sd, large * self.is_sd)
@@ -139,7 +144,10 @@ class MixedLikelihood(Likelihood):
         return found
 
     def in_params(self, directions: Array) -> Array:
-        """A flat direction leaves the fixed effects as they are, but may mix all the variances."""
+        """Turn flat directions among points into directions among parameters.
+
+        A flat direction leaves the fixed effects as they are, but may mix all the variances.
+        """
         first, count = self.sums.fixed_effects, len(self.is_free)
         return np.eye(first + count, count if directions.size else 0, -first)
 

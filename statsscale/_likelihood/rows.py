@@ -63,7 +63,10 @@ class Predictor:
 
 
 class RowLikelihood(Likelihood):
-    """`density` is given the `data` of some rows, and their predictors. `constant` is added."""
+    """A likelihood that is a sum of log densities over independent rows.
+
+    `density` is given the `data` of some rows, and their predictors. `constant` is added.
+    """
 
     def __init__(
         self,

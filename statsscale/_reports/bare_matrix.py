@@ -34,7 +34,9 @@ class _Source(NamedTuple):
 
 
 class BareMatrix:
-    """Has the interface of a `Predictor`. Each column follows a variable of `main`, or is its own.
+    """A second design that was passed as a matrix, with no formula.
+
+    Has the interface of a `Predictor`. Each column follows a variable of `main`, or is its own.
 
     Its own variables are named as their coefficients are.
     """

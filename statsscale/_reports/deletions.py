@@ -146,7 +146,7 @@ class Changes:
 
 
 def _inflated(hats: Array, values: Array) -> Array:
-    """Solve ``(I - hat) x = values`` for each cluster, but leave out the directions it alone fits.
+    """Solve ``(I - hat) x = values`` for each cluster, but skip directions whose leverage is 1.
 
     There are such directions if it has a dummy of its own. The values have no share in them but
     rounding error, which any ridge would magnify. So they are projected out of the system.

@@ -9,7 +9,10 @@ from statsscale._typing import Array
 
 
 class IntervalScale:
-    """It is the `link` of the mean less its `lowest` value; in most families, the predictor."""
+    """The scale on which a mean's confidence interval is symmetric.
+
+    It is the `link` of the mean less its `lowest` value; in most families, the predictor.
+    """
 
     def __init__(self, fit: Fit) -> None:
         response, model = fit.family.response, fit.model

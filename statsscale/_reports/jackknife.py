@@ -104,7 +104,7 @@ def with_model_variance(
     rows: Array,
     clusters: Any,
 ) -> Array:
-    """Add the model's variance for `rows`; or, for cells in few clusters, take it if it is more."""
+    """Return `variance` with the model's own for the cells that are too small to jackknife."""
     estimates, inverse, size = fit.estimates, equations.inverse, len(equations.inverse)
     cov = estimates.covariance("for an interval")[:size, :size]
     if fit.family.influence.is_sandwich(fit.source) and estimates.model_cov is not None:
@@ -129,7 +129,7 @@ def with_model_variance(
 
 
 def _without(learnt: Sequence[Learnt], deletions: Deletions) -> Substitute:
-    """Put, for each estimated constant, its value with each deletion."""
+    """Return the leave-one-out centres and scales, as a substitute for the estimated ones."""
     moved: dict[Any, tuple[Any, Any]] = {}
     gone, squares_gone = deletions.total(deletions.weight), deletions.total(deletions.squares)
     for each, options, constants, seen in learnt:

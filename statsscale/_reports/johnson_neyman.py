@@ -95,7 +95,10 @@ def johnson_neyman(
 
 
 class Stretch(NamedTuple):
-    """`sign` is the slope's, 0 where its interval holds zero, and NaN if it is not estimable."""
+    """An interval of the moderator, along which the slope's test has one outcome.
+
+    `sign` is the slope's, 0 where its interval holds zero, and NaN if it is not estimable.
+    """
 
     lower: float
     upper: float

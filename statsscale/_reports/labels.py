@@ -72,7 +72,10 @@ def _piece_label(piece: Piece) -> str:
 
 
 def _numeric_label(piece: Piece) -> str:
-    """The columns of ``poly(x, 2, raw=True)`` are x and x²."""
+    """Label one column of a numeric factor.
+
+    The columns of ``poly(x, 2, raw=True)`` are x and x².
+    """
     expression = parse(piece.factor.code)
     call = expression.tree
     if not (isinstance(call, ast.Call) and function_name(call) == "poly" and is_raw_poly(call)):

@@ -87,7 +87,7 @@ class Levels:
         return float(within @ within / (gaps @ gaps or 1))
 
     def _level_of(self, block: Block, columns: Array, matrix: Array) -> int:
-        """A product is at level 1 if any of its factors is."""
+        """Return the level of a block of columns. A product is at level 1 if any factor is."""
         origin = self.conversion.main.origins[columns[0]]
         if any(key in self._varying for (key, _), _ in origin.monomial):
             return 1

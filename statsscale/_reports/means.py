@@ -59,7 +59,9 @@ class _Columns(NamedTuple):
 
 
 class Means:
-    """`function` gives the mean of each outcome, as a family's `Response` describes.
+    """The expected responses of a model with several parts or outcomes, by the delta method.
+
+    `function` gives the mean of each outcome, as a family's `Response` describes.
 
     In a family that has none, it takes only the main predictor.
     """
@@ -131,7 +133,7 @@ class Means:
         return gradient
 
     def _with_errors(self, means: Array, gradients: Array) -> list[tuple[Array, Array]]:
-        """A mean that the data do not determine is NaN."""
+        """Return the means and their standard errors; NaN where the data do not determine them."""
         found = []
         for values, rows in zip(means, gradients, strict=True):
             is_known = np.isfinite(rows).all(axis=1) & np.isfinite(values)

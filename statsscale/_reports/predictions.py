@@ -146,7 +146,7 @@ class Predictions:
         return parts
 
     def _require_free(self, varied: list[str], given: list[str]) -> None:
-        """Refuse to set a variable while a column that was made from it stays where it is."""
+        """Refuse to vary a variable while a column that was made from it is held fixed."""
         columns: dict[str, Array] = {}
         for part in (part for part in self.parts.values() if isinstance(part, Predictor)):
             columns |= numeric_columns(part)
@@ -275,7 +275,10 @@ class Predictions:
 
 
 def _require_same_values(main: Predictor, other: Predictor) -> None:
-    """A second formula may have been built on another frame, such as one of z-scores."""
+    """Refuse a variable that has different values in two parts of the model.
+
+    A second formula may have been built on another frame, such as one of z-scores.
+    """
     ours, theirs = numeric_columns(main), numeric_columns(other)
     for name in ours.keys() & theirs.keys() & set(other.variables):
         if not agree(theirs[name][:, None], ours[name][:, None]):

@@ -35,7 +35,9 @@ _OF_BETA = {
 
 
 class Row(NamedTuple):
-    """`raw` and `standard` are places among the parameters, or -1 for none.
+    """One row of the table, which pairs a raw parameter with a standardized one.
+
+    `raw` and `standard` are places among the parameters, or -1 for none.
 
     A parameter that is no coefficient has no `segment` and no origins.
     """
@@ -50,7 +52,10 @@ class Row(NamedTuple):
 
 
 class Report(NamedTuple):
-    """`is_slope` marks the rows that can share one axis."""
+    """One fit's table of coefficients, and what a plot needs to label it.
+
+    `is_slope` marks the rows that can share one axis.
+    """
 
     fit: Fit
     table: pd.DataFrame
@@ -68,7 +73,10 @@ def report(
     moments: str | None,
     elsewhere: Collection[str] = (),
 ) -> Report:
-    """`elsewhere` are the variables of other fits, which the options may name too."""
+    """Tabulate one fit's raw and standardized coefficients.
+
+    `elsewhere` are the variables of other fits, which the options may name too.
+    """
     require_finite(fit.source)
     shown = fit.layout.parts
     if exponentiate and logged_response(fit):
@@ -197,7 +205,10 @@ def _finish(
 
 
 def _table(rows: list[Row], raw: tuple, standard: tuple, level: float) -> pd.DataFrame:
-    """Each side is its values, their errors and their degrees of freedom."""
+    """Lay out the raw and the standardized estimates, with their tests and intervals.
+
+    Each side is its values, their errors and their degrees of freedom.
+    """
 
     def picked(side: tuple, places: list[int], signs: Any) -> pd.DataFrame:
         # The place -1 finds a NaN that is put at the end.

@@ -144,7 +144,7 @@ def _found(likelihood: Likelihood, reached: Reached, method: str | None) -> Foun
 
 
 def _record(results: Results, likelihood: Likelihood, reached: Reached) -> None:
-    """Put the search's account of itself in place of that of statsmodels' one empty step."""
+    """Put the search's log-likelihood and iterations in the results, or the named optimiser's."""
     if likelihood.is_llf:  # statsmodels' own can overflow, or lose its digits on a boundary
         results.__dict__.setdefault("_cache", {})["llf"] = reached.height.value
     if "mle_retvals" in vars(results):

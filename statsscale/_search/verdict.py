@@ -16,7 +16,10 @@ _NO_INFORMATION = 1e-6  # per row: with less at the start, a direction was flat 
 
 
 class Verdict(NamedTuple):
-    """`undetermined` has a column for each direction in which there is no standard error."""
+    """Whether a fit converged, and what its warning should say.
+
+    `undetermined` has a column for each direction in which there is no standard error.
+    """
 
     converged: bool
     remarks: list[str]
@@ -66,7 +69,7 @@ def judge(
 
 
 def _cause(likelihood: Likelihood, best: Climb) -> str:
-    """Tell a direction that was flat all along from one that became so on the way to infinity."""
+    """Say why a maximum is flat: the data hold no information, or it lies at infinity."""
     start = height_at(likelihood, likelihood.starts[0])
     if start and abs(start.information @ best.flat).max() < _NO_INFORMATION * likelihood.rows:
         return ": the data say nothing about them, so drop those terms"

@@ -20,7 +20,10 @@ _NO_FREEDOM = 1e-12  # (n - ddof) / n is 0 below this, which weights can miss by
 
 @dataclass(frozen=True)
 class Options:
-    """`center` and `scale` are each the name of a statistic or one number per column."""
+    """The checked options of `scale`.
+
+    `center` and `scale` are each the name of a statistic or one number per column.
+    """
 
     center: str | Array
     scale: str | Array

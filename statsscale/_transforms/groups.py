@@ -19,7 +19,10 @@ class Groups(NamedTuple):
 
 
 def read_groups(by: Any, x: Any, term: str, needs_labels: bool = True) -> Groups:
-    """`by` is one column, a list of columns or a frame, with a value for each row of `x`."""
+    """Number the group of each row.
+
+    `by` is one column, a list of columns or a frame, with a value for each row of `x`.
+    """
     if isinstance(by, pd.DataFrame):
         by = [column for _, column in by.items()]
     is_several = isinstance(by, list | tuple) and len(by) and np.shape(by[0]) == (len(x),)

@@ -13,7 +13,9 @@ from statsscale._typing import Array
 
 
 class Poly(Transform):
-    """The polynomials are ``p[k + 1] = (x - centers[k]) p[k] - norms[k] / norms[k - 1] p[k - 1]``.
+    """Orthogonal polynomials, learnt as a three-term recurrence.
+
+    The polynomials are ``p[k + 1] = (x - centers[k]) p[k] - norms[k] / norms[k - 1] p[k - 1]``.
 
     `norms` are their sums of squares over the training rows, and each is divided by its root.
     """

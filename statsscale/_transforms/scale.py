@@ -54,7 +54,10 @@ def _read_weights(weights: Any, x: Any, columns: Columns) -> Weights | None:
 
 
 class Scale(Transform):
-    """`labels` are the columns of the frame that it learnt from, if it learnt from one."""
+    """The stateful transform behind `scale`.
+
+    `labels` are the columns of the frame that it learnt from, if it learnt from one.
+    """
 
     def __init__(self, constants: Constants | None = None, labels: list | None = None) -> None:
         self.constants, self.labels = constants, labels

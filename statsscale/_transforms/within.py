@@ -24,7 +24,10 @@ class Pinned(float):
 
 
 class GroupTransform(Transform):
-    """`table` has a row for each training group in `labels`, with the fields of its `Moments`."""
+    """A transform that learns a mean and an SD for each group.
+
+    `table` has a row for each training group in `labels`, with the fields of its `Moments`.
+    """
 
     term: str
     labels: pd.Index
@@ -103,7 +106,10 @@ _UNSCALED = "Drop that group, or leave out scale=True"
 
 
 def _refuse_factor(x: Any, by: Any, term: str) -> None:
-    """The usual advice, to use such a column as a factor, would not work here."""
+    """Refuse an `x` that is a factor.
+
+    The usual advice, to use such a column as a factor, would not work here.
+    """
     if (column := factor_column(x)) is not None:
         name, level = column.name or "x", max(column.dropna().tolist(), key=str, default="")
         groups = getattr(by, "name", None) or "g"

@@ -152,7 +152,10 @@ def _has_raw_moments(values: Array, constants: Constants, centred: bool, scaled:
 
 
 def _has_raw_extent(values: Array, constants: Constants, measure: Any, scaled: float) -> bool:
-    """As `_has_raw_moments`. Scores can fall short of their extent, but hardly exceed it."""
+    """Tell whether a column's extremes look much more like the raw variable's than like scores'.
+
+    As `_has_raw_moments`. Scores can fall short of their extent, but hardly exceed it.
+    """
     size = max(measure(values) / scaled, 1e-300)
     from_raw, from_scores = abs(np.log(size / constants.at(0)[1])), abs(np.log(size))
     near = _NEAR_EXTENT if size > 2 else _SAME_EXTENT

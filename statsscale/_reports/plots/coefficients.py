@@ -149,7 +149,7 @@ def _names_of(row: Row) -> list[str]:
 
 
 def _units(report: Report) -> dict[str, str]:
-    """Say for each standardized input what its beta is per, under its atom's key."""
+    """Name each standardized input's unit, such as "SD", under its atom's key."""
     units = {}
     for each in (each for each in report.learnt if each.input.part != "response"):
         scale = each.options.scale
@@ -159,7 +159,7 @@ def _units(report: Report) -> dict[str, str]:
 
 
 def _row_unit(report: Report, row: Row) -> str | None:
-    """Return what a row is per: "" for a mixture, and None for levels or a spline's columns."""
+    """Name a row's unit, such as "SD": "" for several, and None for a factor or a spline."""
     assert row.origin is not None
     units = _units(report)
     if report.by_column:
@@ -174,7 +174,7 @@ def _slopes(found: Mapping[Any, Report]) -> list[tuple[Report, Row]]:
 
 
 def _common_unit(found: Mapping[Any, Report]) -> str | None:
-    """Return what every numeric row is per, if they agree."""
+    """Name the unit of the numeric rows, if they all have the same one."""
     units = {_row_unit(*pair) for pair in _slopes(found)} - {None}
     return units.pop() or None if len(units) == 1 else None
 

@@ -140,7 +140,7 @@ def plot_predictions(
 
 
 def _conditions(held: Mapping[str, Any], averaged_rows: int | None) -> str:
-    """Say where the other variables stand. Factors come first, as no reader could guess them."""
+    """Say at which values the other variables are held. Factors, which no one can guess, first."""
     names = sorted(held, key=lambda name: isinstance(held[name], float))
     listed = [f"{readable(n)} = {plain(held[n])}" for n in names]
     if len(listed) > _MOST_HELD:
@@ -159,7 +159,10 @@ def _draw(
     outcomes: pd.Index | None,
     values: pd.DataFrame,
 ) -> tuple["Axes", list[Any]]:
-    """`x` runs along each line in turn. `values` have that for each outcome."""
+    """Draw the lines of each outcome, with their bands.
+
+    `x` runs along each line in turn. `values` have that for each outcome.
+    """
     name, count = str(x.name), 1 if outcomes is None else len(outcomes)
     places = np.tile(x.to_numpy().reshape(len(lines), -1), (count, 1))
     is_discrete = points.choices(name) is not None or places.shape[1] == 1

@@ -21,7 +21,9 @@ _INVOLVED = 1e-6  # a column with a smaller share in that error is not named
 
 
 class ARIMAProblem:
-    """Least squares comes first, on the columns as the model differences them.
+    """A time-series model that is rescaled for fitting.
+
+    Least squares comes first, on the columns as the model differences them.
 
     Attributes
     ----------
@@ -118,7 +120,10 @@ class ARIMAProblem:
         return diff(bridged, raw._k_diff, raw._k_seasonal_diff, raw.seasonal_periods)
 
     def _check_rank(self, changes: Array, levels: Array, names: list[str]) -> None:
-        """Differences keep the rounding errors of the levels, which can be all that is left."""
+        """Refuse columns that are collinear once they are differenced.
+
+        Differences keep the rounding errors of the levels, which can be all that is left.
+        """
         noise = _DIGIT * abs(levels).max(axis=0)[:, None] * abs(_basis(changes, names, False)[1:])
         for each in noise.T[noise.sum(axis=0) > _MOST_NOISE]:
             involved = np.flatnonzero(each > _INVOLVED * each.max())

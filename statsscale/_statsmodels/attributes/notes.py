@@ -31,7 +31,10 @@ def annotate(summary: Any, notes: list[str]) -> Any:
 
 
 class _EscapedNotes(Overrides):
-    """statsmodels writes notes as they are, and ours hold the user's names."""
+    """A summary whose notes are escaped in HTML and LaTeX.
+
+    statsmodels writes notes as they are, and ours hold the user's names.
+    """
 
     def as_html(self: Any) -> str:
         return str(plain_class(self).as_html(_escaped(self, html.escape)))

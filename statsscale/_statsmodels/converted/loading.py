@@ -49,7 +49,9 @@ def _first_difference(saved: dict[str, Any], replayed: dict[str, Any]) -> str | 
 
 
 def _finish_format_1(results: Results, kept: dict[str, Any]) -> None:
-    """Format 1 has no table to check, so its cached values count only where nothing else is left.
+    """Finish loading results that were saved in format 1.
+
+    Format 1 has no table to check, so its cached values count only where nothing else is left.
 
     It also carried over what the user had set on the original fit.
     """

@@ -11,7 +11,10 @@ from statsscale._typing import Results
 
 
 def _against_null(results: Any, name: str) -> Any:
-    """The null's likelihood is kept in the original fit, and so is saved with that."""
+    """Return the statistic `name`, which compares the fit with its null model.
+
+    The null's likelihood is kept in the original fit, and so is saved with that.
+    """
     source = results._change.old_results
     if source._cache.get("llnull") is None:
         _fit_null(source, results._change.family)

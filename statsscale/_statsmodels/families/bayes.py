@@ -22,7 +22,10 @@ from statsscale._typing import Array, Model, Results
 
 
 def _square(cov: Array) -> Array:
-    """Variational Bayes keeps only variances, but converted fixed effects are correlated."""
+    """Return the posterior covariance as a matrix.
+
+    Variational Bayes keeps only variances, but converted fixed effects are correlated.
+    """
     return np.diag(cov) if cov.ndim == 1 else cov
 
 

@@ -28,7 +28,10 @@ from statsscale._typing import Array, Model, Results
 
 
 def _by_factor(results: Results) -> Equations:
-    """Each row's score is its row of the design times a number, so no second design is needed."""
+    """Return the score equations of a model with one linear predictor.
+
+    Each row's score is its row of the design times a number, so no second design is needed.
+    """
     exog, factors = results.model.exog, results.model.score_factor(results.params)
     return Equations(results.normalized_cov_params, lambda rows: (exog[rows], None, factors[rows]))
 

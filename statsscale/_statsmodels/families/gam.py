@@ -30,7 +30,7 @@ def _penalty(c: Change, old: Any) -> Any:
 class _ConvertedGam(Overrides):
     @cached
     def edf(self: Any) -> Array:
-        """Each unpenalised column counts 1, in any units."""
+        """The effective degrees of freedom. Each unpenalised column counts 1, in any units."""
         fitted, main = self._working.edf, self._change.conversion.main
         width = len(main.source.names)
         linear = (

@@ -62,7 +62,10 @@ class _Deviance(RowLikelihood):
         self.starts = [*self.starts, *self._other_starts(main, link(mean).item())]
 
     def _other_starts(self, main: Predictor, level: float) -> list[Array]:
-        """An offset, or the lack of a constant, can put some means of the first out of range."""
+        """List further starting points.
+
+        An offset, or the lack of a constant, can put some means of the first out of range.
+        """
         levels = level - np.max(main.offset), level - np.min(main.offset), level - main.offset
         return [*map(main.at_level, levels), np.zeros(main.width)]
 
@@ -86,7 +89,10 @@ class _Deviance(RowLikelihood):
         return density
 
     def softened(self) -> Iterator[Likelihood]:
-        """A response that is a little inside its range keeps every mean off the ends."""
+        """List likelihoods whose responses are pulled ever less far inside their range.
+
+        A response that is a little inside its range keeps every mean off the ends.
+        """
         y, weights = self.data
         if not self.can_leave:
             return
@@ -98,7 +104,10 @@ class _Deviance(RowLikelihood):
             yield soft
 
     def boundaries(self, point: Array) -> list[Boundary]:
-        """The likelihood is finite at an end only if the response is there, or at a pole."""
+        """Report fitted means that lie at an end of their range.
+
+        The likelihood is finite at an end only if the response is there, or at a pole.
+        """
         if not self.can_leave:
             return []
         y, mean = self.data[0], self.family.link.inverse(self.predictors[0].values(point))
@@ -124,7 +133,7 @@ def _deviance(model: Model, weights: Array) -> Likelihood | None:
 
 
 def _glm_results(model: Model, found: Found, keywords: Keywords) -> Results:
-    """IRLS with no iterations settles the scale.
+    """Build the results at the maximum. IRLS with no iterations estimates the scale there.
 
     As in statsmodels, the information is the expected one under IRLS or ``cov_type="eim"``, and
     the observed one under any other method.
@@ -158,7 +167,10 @@ def _glm_results(model: Model, found: Found, keywords: Keywords) -> Results:
 
 
 def _run_glm(model: Model, keywords: Keywords) -> Results:
-    """By default statsmodels stops on a deviance that depends on the response's units."""
+    """Fit by statsmodels' IRLS, until the linear predictor stops changing.
+
+    By default statsmodels stops on a deviance that depends on the response's units.
+    """
     usual: Keywords = {"maxiter": 1000, "skip_hessian": True, "warn_convergence": False}
     is_irls = keywords.get("method", "irls").lower() == "irls"
     if is_irls and not keywords.keys() & {"tol", "atol", "rtol", "tol_criterion"}:
@@ -171,7 +183,10 @@ def _run_glm(model: Model, keywords: Keywords) -> Results:
 
 
 def _run_gee(model: Model, keywords: Keywords) -> Results:
-    """`ctol` bounds the score, so set it by the size that a score has in these units."""
+    """Fit by statsmodels' iterations, with a stopping rule that is free of units.
+
+    `ctol` bounds the score, so set it by the size that a score has in these units.
+    """
     if "start_params" not in keywords:
         keywords = keywords | {"start_params": model._starting_params()}
     eta = model.exog @ keywords["start_params"] + offset_of(model)

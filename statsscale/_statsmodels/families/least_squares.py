@@ -112,7 +112,10 @@ def _whitened(c: Change, old: Any = None) -> Array:
 
 
 def _singular_values(c: Change, old: Array) -> Array:
-    """The smallest may be lost in rounding, but its inverse is the largest of the inverse."""
+    """Return the singular values of the converted, whitened design.
+
+    The smallest may be lost in rounding, but its inverse is the largest of the inverse.
+    """
     values = np.linalg.svd(_whitened(c), compute_uv=False)
     if c.model.rank == len(values) and values[-1] < _HALF_THE_DIGITS * values[0]:
         values[-1] = np.linalg.norm(c.model.normalized_cov_params, 2) ** -0.5
@@ -250,7 +253,10 @@ class Autoregressive(AR1):
 
 
 def _replicate_equations(results: Results) -> Equations:
-    """Leaving out a row changes its group's weight too, which the model works out."""
+    """Return the normal equations of a fit whose weights come from replicates.
+
+    Leaving out a row changes its group's weight too, which the model works out.
+    """
     (directions, sizes), group = results.model.changes(results), results.model.replicate_groups
     return Equations(
         np.eye(len(results.params)), lambda rows: (directions[group[rows]], None, -sizes[rows])

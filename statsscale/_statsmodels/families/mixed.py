@@ -79,7 +79,10 @@ class _ConvertedMixed(Overrides):
 
     @cached
     def llf(self: Any) -> float:
-        """A likelihood is a density in the response, and REML's depends on the basis of X too."""
+        """The log-likelihood in the converted units.
+
+        A likelihood is a density in the response, and REML's depends on the basis of X too.
+        """
         conversion, source = self._change.conversion, self._change.old_results
         reml = getattr(source, "reml", source.model.reml)  # fit_regularized leaves it out
         count = source.nobs - source.k_fe if reml else source.nobs

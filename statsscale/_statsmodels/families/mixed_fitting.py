@@ -113,7 +113,10 @@ def _refusal(model: Model, keywords: Keywords) -> str | None:
 
 
 def _raw_parts(keywords: Keywords) -> list[str]:
-    """A pattern or a penalty on `cov_re` keeps its meaning only if that design stays raw."""
+    """Name the designs that must not be made orthogonal.
+
+    A pattern or a penalty on `cov_re` keeps its meaning only if that design stays raw.
+    """
     return ["random"] if keywords.keys() & {"free", "cov_pen"} else []
 
 

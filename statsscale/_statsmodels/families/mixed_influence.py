@@ -40,7 +40,10 @@ def mixed_equations(results: Results) -> Equations:
 
 
 def _is_interior(information: Array, gradient: Array) -> bool:
-    """On a boundary the variances stay put, though the likelihood slopes."""
+    """Tell whether the variances are at a maximum inside their range.
+
+    On a boundary the variances stay put, though the likelihood slopes.
+    """
     try:
         step = np.linalg.solve(np.linalg.cholesky(information), gradient)
     except np.linalg.LinAlgError:

@@ -26,7 +26,9 @@ from statsscale._typing import Array, Model
 
 
 class _OrderedLikelihood(Likelihood):
-    """A row's two bounds are linear in the slopes, the first threshold, and the gaps after it.
+    """The likelihood of an ordered logit or probit.
+
+    A row's two bounds are linear in the slopes, the first threshold, and the gaps after it.
 
     The parameters hold the logs of those gaps.
     """

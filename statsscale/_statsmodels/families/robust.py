@@ -53,7 +53,10 @@ def _spread(model: Model) -> float:
 
 
 def _run_robust(model: Model, keywords: Keywords) -> Results:
-    """By default statsmodels stops on a deviance that depends on the response's units."""
+    """Fit by statsmodels' iterations, with a stopping rule that is free of units.
+
+    By default statsmodels stops on a deviance that depends on the response's units.
+    """
     usual: Keywords = {"maxiter": 1000}
     if not keywords.keys() & {"conv", "tol"}:
         usual |= {
@@ -90,7 +93,10 @@ class Robust(Linear):
 
 
 def _quantile_equations(results: Results) -> Equations:
-    """The fit passes through a few rows, whose residuals have only the sign of rounding error."""
+    """Return the estimating equations of a quantile regression.
+
+    The fit passes through a few rows, whose residuals have only the sign of rounding error.
+    """
     misses = results.resid
     residuals = results.sparsity * np.where(misses < 0, results.q - 1, results.q)
     residuals[abs(misses) < _ON_THE_FIT * abs(misses).mean()] = 0
@@ -98,7 +104,10 @@ def _quantile_equations(results: Results) -> Equations:
 
 
 def _run_quantile(model: Model, keywords: Keywords) -> Results:
-    """statsmodels takes a residual or a step of 1e-6 for 0, so fit a response of a fixed size."""
+    """Fit by statsmodels' iterations, in a way that is free of the response's units.
+
+    statsmodels takes a residual or a step of 1e-6 for 0, so fit a response of a fixed size.
+    """
     unit, keywords = _spread(model), {"max_iter": 10_000} | keywords
     if "p_tol" in keywords:
         keywords["p_tol"] /= unit

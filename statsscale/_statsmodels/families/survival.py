@@ -48,7 +48,10 @@ def _cox_likelihood(model: Model, keywords: Keywords | None = None) -> CoxLikeli
 
 
 def _inverse_information(results: Results) -> Array:
-    """With groups, `normalized_cov_params` is the robust covariance."""
+    """Return the model-based covariance of a Cox fit.
+
+    With groups, `normalized_cov_params` is the robust covariance.
+    """
     if _groups(results) is None:
         return results.normalized_cov_params
     return np.linalg.inv(_cox_likelihood(results.model).at(results.params).information)
@@ -60,7 +63,10 @@ def _equations(results: Results) -> Equations:
 
 
 def _cox_results(model: Model, found: Found, keywords: Keywords) -> Results:
-    """statsmodels' score residuals are Breslow's under either method, and NaN if never at risk."""
+    """Build the results at the maximum; with groups, with the robust covariance.
+
+    statsmodels' score residuals are Breslow's under either method, and NaN if never at risk.
+    """
 
     def sandwich(params: Array) -> Array:
         assert isinstance(found.likelihood, CoxLikelihood)
@@ -82,7 +88,10 @@ def _refresh_hazards(model: Model) -> None:
 
 
 def _run_plainly(model: Model, keywords: Keywords) -> Results:
-    """These models' own `fit` needs a Hessian, or passes no options on to the optimiser."""
+    """Run the named optimiser on the model's likelihood.
+
+    These models' own `fit` needs a Hessian, or passes no options on to the optimiser.
+    """
     with standing_in(model, fit=partial(LikelihoodModel.fit, model)):
         return named_method(model, keywords)
 

@@ -56,7 +56,10 @@ class _InflatedLikelihood(RowLikelihood):
         super().__init__(density, [model.endog], [inflation, *predictors], -log_factorials(model))
 
     def restarts(self, point: Array, is_interior: bool) -> Iterable[Array]:
-        """Either part can explain the zeros, so try no inflation, a little, and all of them."""
+        """List starts with other shares of excess zeros.
+
+        Either part can explain the zeros, so try no inflation, a little, and all of them.
+        """
         yield from super().restarts(point, is_interior)
         for share, base in [
             (_START_WITHOUT / self.rows, point),
@@ -120,7 +123,10 @@ class ZeroInflated(Discrete):
         return (model if part == "main" else model.model_infl).data.orig_exog
 
     def copy_model(self, model: Model) -> Model:
-        """`predict` swaps the inner model's data, and leaves them swapped if it fails."""
+        """Copy the model with its inner models.
+
+        `predict` swaps the inner model's data, and leaves them swapped if it fails.
+        """
         copy = super().copy_model(model)
         if "model_main" in vars(model):
             copy.model_main = shallow_copy(model.model_main)
