@@ -52,17 +52,14 @@ def read_columns(x: Any, term: str | None = None) -> Columns:
     return Columns(values.reshape(-1, 1), [name], term)
 
 
-def read_one_column(x: Any, term: str, check: bool = True) -> Array:
-    """Return `x` as a vector of floats; with `check`, one that holds no infinity."""
+def read_one_column(x: Any, term: str) -> Array:
+    """Return `x` as a vector of floats, which holds no infinity."""
     if np.ndim(x) != 1:
         raise StatsScaleError(f"Cannot evaluate {term}: it takes one column. Pass one at a time.")
     columns = read_columns(x, term)
     values = columns.values[:, 0].astype(float, copy=False)
-    columns.refuse(
-        check and np.isinf(values).any(),
-        "it holds infinite values",
-        "Drop them, or set them to NaN",
-    )
+    is_infinite = np.isinf(values).any()
+    columns.refuse(is_infinite, "it holds infinite values", "Drop them, or set them to NaN")
     return values
 
 

@@ -75,25 +75,40 @@ def _plain(labels: pd.Index) -> pd.Index:
     )
 
 
+class Centred(NamedTuple):
+    """A column's `gaps` to its groups' means, which are `anchor + offset`."""
+
+    gaps: Array
+    counts: Array
+    anchor: Array
+    offset: Array
+
+
+def centred_in_groups(x: Array, groups: Groups) -> Centred:
+    """Subtract each group's mean from the float column `x`. What is missing stays so."""
+    codes, size = groups.codes, len(groups.labels)
+    if np.isnan(x).any() or codes.min(initial=0) < 0:
+        is_present = ~np.isnan(x) & (codes >= 0)
+        present = centred_in_groups(x[is_present], Groups(codes[is_present], groups.labels))
+        gaps = np.full(len(x), np.nan)
+        gaps[is_present] = present.gaps
+        return present._replace(gaps=gaps)
+
+    gaps, (counts, anchor, offset) = np.empty(len(x)), np.zeros((3, size))
+    anchor[codes] = x  # about one of its own values, a constant group's mean is exact
+    for rows in row_blocks(len(x), 4):
+        np.subtract(x[rows], anchor.take(codes[rows], mode="wrap"), out=gaps[rows])
+        np.add.at(offset, codes[rows], gaps[rows])
+        np.add.at(counts, codes[rows], 1.0)
+    offset /= np.maximum(counts, 1)
+    for rows in row_blocks(len(x), 4):
+        gaps[rows] -= offset.take(codes[rows], mode="wrap")
+    return Centred(gaps, counts, anchor, offset)
+
+
 def group_moments(x: Array, groups: Groups) -> Moments:
     """Return the moments of the float column `x` in each group, skipping what is missing."""
-    is_present = ~np.isnan(x) & (groups.codes >= 0)
-    x, codes, size = x[is_present], groups.codes[is_present], len(groups.labels)
-    counts, anchor = np.bincount(codes, minlength=size), np.zeros(size)
-    anchor[codes] = x  # about one of its own values, a constant group's mean is exact
-    gaps, divisor = x - anchor[codes], np.maximum(counts, 1)
-    offset = np.bincount(codes, gaps, size) / divisor
-    variance = np.bincount(codes, (gaps - offset[codes]) ** 2, size) / divisor
-    return Moments(counts, counts, anchor, offset, np.sqrt(variance))
-
-
-def less_group_means(x: Array, groups: Groups) -> Array | None:
-    """Centre `x` in the fewest passes, or return None if something is missing or infinite."""
-    codes = groups.codes
-    if not len(x) or codes.min() < 0:
-        return None
-    centred = x - x[0]
-    means = np.bincount(codes, centred) / np.maximum(np.bincount(codes), 1)
-    for rows in row_blocks(len(x), 4):
-        centred[rows] -= means.take(codes[rows], mode="wrap")
-    return centred if np.isfinite(means).all() else None
+    gaps, counts, anchor, offset = centred_in_groups(x, groups)
+    is_present = ~np.isnan(gaps)
+    squares = np.bincount(groups.codes[is_present], gaps[is_present] ** 2, len(counts))
+    return Moments(counts, counts, anchor, offset, np.sqrt(squares / np.maximum(counts, 1)))

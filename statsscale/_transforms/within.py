@@ -10,7 +10,7 @@ import pandas as pd
 
 from statsscale._errors import StatsScaleError, require_choice
 from statsscale._transforms.columns import factor_column, like, read_one_column
-from statsscale._transforms.groups import group_moments, less_group_means, read_groups
+from statsscale._transforms.groups import centred_in_groups, group_moments, read_groups
 from statsscale._transforms.moments import Moments
 from statsscale._transforms.stateful import Transform, stateful
 from statsscale._typing import Array
@@ -183,13 +183,12 @@ def within(x: Any, by: Any, scale: bool = False, unseen: Literal["raise", "own"]
     >>> within([1, 3, 10, 20], ["a", "a", "b", "b"])
     array([-1.,  1., -5.,  5.])
     """
-    if Within().options(scale, unseen) == (False, unseen):
-        _refuse_factor(x, by, "within()")
-        values = read_one_column(x, "within()", check=False)
-        groups = read_groups(by, x, "within()", needs_labels=False)
-        if (centred := less_group_means(values, groups)) is not None:
-            return like(x, centred[:, None])
-    return Within.alone(x, by, scale, unseen)
+    if Within().options(scale, unseen)[0]:
+        return Within.alone(x, by, scale, unseen)
+    _refuse_factor(x, by, "within()")
+    values = read_one_column(x, "within()")
+    groups = read_groups(by, x, "within()", needs_labels=False)
+    return like(x, centred_in_groups(values, groups).gaps[:, None])
 
 
 @stateful(Between)

@@ -229,3 +229,8 @@ statsscale.unscale(smf.ols("between ~ scale(x)", data).fit())
 assert list(formulaic.model_matrix("np.exp(between) ~ .", data).rhs) == ["Intercept", "x"]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_far_group_costs_the_others_no_digits():
+    x, groups = np.array([1e15, 1e15 + 2, 0.1, 0.1, 0.1, 0.25, 0.75]), list("aabbbcc")
+    assert statsscale.within(x, groups).tolist() == [-1, 1, 0, 0, 0, -0.25, 0.25]
