@@ -162,3 +162,14 @@ def _inflated(hats: Array, values: Array) -> Array:
         rest[at] += projections
         values[at] -= projections @ values[at]
     return np.linalg.solve(rest, values)
+
+
+def moments_left(weight: float, gone: Any, sums: Array, squares: Array) -> tuple[Array, Array]:
+    """Return the mean and the variance of z-scores after each deletion.
+
+    All the rows have this `weight`, a mean of 0 and a variance of 1. A deletion takes out the
+    weight that is `gone`, with the weighted `sums` of its scores and of their `squares`.
+    """
+    rest = weight - gone
+    mean = sums / -rest
+    return mean, np.maximum((weight - squares) / rest - mean * mean, 0)

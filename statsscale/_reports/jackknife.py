@@ -20,7 +20,7 @@ import numpy as np
 from statsscale._algebra.units import Scaling, Substitute
 from statsscale._conversion.parameter_map import Conversion
 from statsscale._reports.cells import small_cells
-from statsscale._reports.deletions import Changes, Deletions, blocks
+from statsscale._reports.deletions import Changes, Deletions, blocks, moments_left
 from statsscale._statsmodels.families.influence import Equations
 from statsscale._statsmodels.reading.fit import Fit
 from statsscale._typing import Array
@@ -139,16 +139,16 @@ def _without(learnt: Sequence[Learnt], deletions: Deletions) -> Substitute:
             whole, spread = seen.weight[j], seen.spread[j] or 1.0
             scores = (values - seen.mean[j]) / spread
             weighted = scores if np.ndim(deletions.weight) == 0 else scores * deletions.weight
-            rest = whole - gone
-            shift = deletions.total(weighted) / -rest
+            shift, variance = moments_left(
+                whole, gone, deletions.total(weighted), deletions.total(weighted * scores)
+            )
             new_center = center + shift * spread if isinstance(options.center, str) else center
             new_scale: Any = scale
             if isinstance(options.scale, str):
-                variance = (whole - deletions.total(weighted * scores)) / rest - shift * shift
+                rest = whole - gone
                 kept = seen.unbiased_share(options.ddof)[j]
                 kept_without = 1 - options.ddof * (seen.weight_squares[j] - squares_gone) / rest**2
-                variance *= kept / kept_without
-                new_scale = scale * np.sqrt(np.maximum(variance, 0))
+                new_scale = scale * np.sqrt(variance * (kept / kept_without))
             moved[(each.key, j), center, scale] = new_center, new_scale
 
     def substitute(scaling: Scaling) -> tuple[Any, Any]:

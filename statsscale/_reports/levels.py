@@ -19,7 +19,7 @@ from statsscale._likelihood.climb import search
 from statsscale._likelihood.group_sums import GroupSums
 from statsscale._likelihood.mixed import MixedLikelihood
 from statsscale._reports import jackknife
-from statsscale._reports.deletions import Changes
+from statsscale._reports.deletions import Changes, moments_left
 from statsscale._statsmodels.families.mixed import Mixed
 from statsscale._statsmodels.families.mixed_groups import Runs
 from statsscale._statsmodels.reading.fit import Fit
@@ -97,21 +97,12 @@ class Levels:
         return 1 if share > _IN_DOUBT else 2
 
     def _moments(self, x: Array, of: Input) -> tuple[_Jackknifed, _Jackknifed]:
-        sizes, count, rows = self.sizes, len(self.sizes), len(x)
-        means = np.bincount(self.group, x) / sizes
-        if _level(self._share_within(x), of.label) == 1:
-            self._varying.add(of.key)
-            squares = np.bincount(self.group, (x - means[self.group]) ** 2)
-            center = x.mean()
-            without = center - sizes * (means - center) / (rows - sizes)
-            variances = squares.sum() / (rows - 1), (squares.sum() - squares) / (rows - sizes - 1)
-        else:
-            center = means.mean()
-            gaps = means - center
-            without = center - gaps / (count - 1)
-            rest = gaps @ gaps - gaps**2 * count / (count - 1)
-            variances = gaps @ gaps / (count - 1), rest.clip(0) / (count - 2)
-        return _Jackknifed(center, without), _Jackknifed(*map(np.sqrt, variances))
+        """Return an input's centre and its SD at its own level."""
+        means = np.bincount(self.group, x) / self.sizes
+        if _level(self._share_within(x), of.label) == 2:
+            return _mean_and_sd(means, np.arange(len(means)))
+        self._varying.add(of.key)
+        return _mean_and_sd(x, self.group)[0], _mean_and_sd(x - means[self.group], self.group)[1]
 
     def _divisors(self, which: int) -> Array:
         """Return each column's SD of the response: the whole one, or those without each group."""
@@ -145,6 +136,16 @@ class Levels:
             fit, self.conversion, equations, variance, no_rows, self.group
         )
         return self.scaled(np.sqrt(variance)), count - 1
+
+
+def _mean_and_sd(x: Array, group: Array) -> tuple[_Jackknifed, _Jackknifed]:
+    mean, spread, sizes = x.mean(), x.std(), np.bincount(group)
+    scores, rest = (x - mean) / spread, len(x) - sizes
+    shift, variance = moments_left(
+        len(x), sizes, np.bincount(group, scores), np.bincount(group, scores**2)
+    )
+    sds = spread * np.sqrt(variance * rest / (rest - 1))
+    return _Jackknifed(mean, mean + shift * spread), _Jackknifed(x.std(ddof=1), sds)
 
 
 def _level(share_within: float, name: str) -> int:
