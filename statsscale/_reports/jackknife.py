@@ -53,17 +53,45 @@ def standard_errors(
     estimated constant keep them.
     """
     learnt = [each for each in learnt if each.seen is not None]
-    influence, params = fit.family.influence, fit.estimates.values[:, None]
+    influence = fit.family.influence
     is_joint = any(each.input.part == "response" for each in learnt)
     needs_rows = is_joint or influence.is_sandwich(fit.source)
     equations = influence.equations(fit.source) if needs_rows else None
-    clusters, beta = influence.clusters(fit.source), conversion.apply(params, 1)
+    clusters = influence.clusters(fit.source)
     by_model = np.zeros(len(fit.model.endog), bool)
-    changes = None if equations is None else Changes(equations, len(by_model), exact=is_joint)
     if is_joint and clusters is None:
         for rows, _ in small_cells(fit):
             by_model |= rows
 
+    variance, count = _variance(fit, conversion, learnt, equations, by_model, is_joint)
+    if equations is not None and is_joint:
+        variance *= influence.inflation(fit.source)
+        variance = with_model_variance(fit, conversion, equations, variance, by_model, clusters)
+        others = slice(len(conversion.main.target.names), None)
+        variance[others] += fixed[others] ** 2
+    else:
+        variance += fixed**2
+    depends = _depends(conversion, learnt, len(fit.estimates.values))
+    df = np.where(depends & (clusters is not None), count - 1, fit.estimates.df)
+    return np.where(depends, np.sqrt(np.maximum(variance, 0)), fixed), df
+
+
+def _variance(
+    fit: Fit,
+    conversion: Conversion,
+    learnt: Sequence[Learnt],
+    equations: Equations | None,
+    by_model: Array,
+    is_joint: bool,
+) -> tuple[Array, float]:
+    """Return the jackknife variance of the converted parameters, and the number of deletions.
+
+    If it `is_joint`, the coefficients move with the moments, except under the rows `by_model`.
+    Otherwise it is that of the moments alone, plus the cross term if there are `equations`.
+    """
+    params, clusters = fit.estimates.values[:, None], fit.family.influence.clusters(fit.source)
+    beta = conversion.apply(params, 1)
+    changes = None if equations is None else Changes(equations, len(by_model), exact=is_joint)
     count, sums = 0.0, np.zeros((4, len(beta)))
     for at in blocks(len(by_model), clusters, max(len(params), len(beta))):
         deletions = Deletions(at, fit.weights)
@@ -82,18 +110,7 @@ def standard_errors(
 
     total, squares, others, products = sums
     variance = squares - total**2 / count + 2 * (products - total * others / count)
-    variance *= (count - 1) / count
-    if equations is not None and is_joint:
-        variance *= influence.inflation(fit.source)
-        variance = with_model_variance(fit, conversion, equations, variance, by_model, clusters)
-        variance[len(conversion.main.target.names) :] += (
-            fixed[len(conversion.main.target.names) :] ** 2
-        )
-    else:
-        variance += fixed**2
-    depends = _depends(conversion, learnt, len(params))
-    df = np.where(depends & (clusters is not None), count - 1, fit.estimates.df)
-    return np.where(depends, np.sqrt(np.maximum(variance, 0)), fixed), df
+    return variance * ((count - 1) / count), count
 
 
 def with_model_variance(

@@ -65,15 +65,8 @@ def plot_coefficients(
     ranks = _ranks(found, keep, drop)
     found = {n: each._replace(is_slope=np.isfinite(ranks[n])) for n, each in found.items()}
     earlier, places = vars(ax).get(_MARK, (0, {})) if ax else (0, {})
-    unit, labels = _common_unit(found), dict(places)
-    ranked = [(ranks[n][i], each, i) for n, each in found.items() for i in _drawn(each)]
-    for _, each, i in sorted(ranked, key=lambda entry: entry[0]):
-        label = _row_label(each, each.rows[i], unit, exponentiate)
-        labels.setdefault(row_key(each.rows[i]), text(label, 45))
-    if not labels:
-        raise StatsScaleError(
-            "There is no coefficient to draw but the intercept. Add a predictor, or keep more."
-        )
+    unit = _common_unit(found)
+    labels = _labels(found, ranks, places, unit, exponentiate)
 
     (width, height), is_own = extent(list(labels.values())), ax is None
     legend = extent([text(name, 25) for name in found])[0] + 0.7 if is_several(results) else 0
@@ -100,6 +93,26 @@ def plot_coefficients(
         )
     ax.set_xlabel(text(f"{_axis_label(found, unit, exponentiate)} ({percent(level)} interval)", 60))
     return ax
+
+
+def _labels(
+    found: Mapping[Any, Report],
+    ranks: Mapping[Any, Array],
+    earlier: Mapping[Hashable, str],
+    unit: str | None,
+    exponentiate: bool,
+) -> dict[Hashable, str]:
+    """Label the plot's rows from the top, under their keys, starting with the `earlier` ones."""
+    labels = dict(earlier)
+    ranked = [(ranks[n][i], each, i) for n, each in found.items() for i in _drawn(each)]
+    for _, each, i in sorted(ranked, key=lambda entry: entry[0]):
+        label = _row_label(each, each.rows[i], unit, exponentiate)
+        labels.setdefault(row_key(each.rows[i]), text(label, 45))
+    if not labels:
+        raise StatsScaleError(
+            "There is no coefficient to draw but the intercept. Add a predictor, or keep more."
+        )
+    return labels
 
 
 def _drawn(report: Report) -> Indices:

@@ -78,32 +78,19 @@ def draw_lines(
     under = 0.7 * tick_width if is_crowded else 0
     ax = ax or new_axes(max(6.4, 0.25 * len(ticks)) + room, 4.6 + under)
     colours = palette(len(lines))
-    if np.isinf(values).any():  # an open interval runs off the axes, which keep to the estimates
-        low, high = np.nanmin(values[..., 0]), np.nanmax(values[..., 0])
-        ends = np.nanmin(values[..., 1]), np.nanmax(values[..., 2])
-        ax.set_ylim(*np.clip(ends, low - abs(low) - (high - low), high + abs(high) + (high - low)))
-        far = 1e3 * np.ptp(ax.get_ylim())
-        values = values.clip(low - far, high + far)
+    if np.isinf(values).any():
+        values = _run_off_the_axes(ax, values)
 
+    step, alpha = min(0.15, 0.7 / len(lines)), 0.2 if len(lines) < 5 else 0.06
     for i, (line, colour) in enumerate(zip(values, colours, strict=True)):
         middle, lower, upper = line.T
         if is_discrete:
-            places = np.arange(len(ticks)) + min(0.15, 0.7 / len(lines)) * (
-                i - (len(lines) - 1) / 2
-            )
-            ax.errorbar(
-                places, middle, abs(np.array([lower, upper]) - middle), fmt="o", color=colour
-            )
+            places = np.arange(len(ticks)) + step * (i - (len(lines) - 1) / 2)
+            errors = abs(np.array([lower, upper]) - middle)
+            ax.errorbar(places, middle, errors, fmt="o", color=colour)
         else:
             ax.plot(x[i].astype(float), middle, color=colour)
-            ax.fill_between(
-                x[i].astype(float),
-                lower,
-                upper,
-                color=colour,
-                alpha=0.2 if len(lines) < 5 else 0.06,
-                lw=0,
-            )
+            ax.fill_between(x[i].astype(float), lower, upper, color=colour, alpha=alpha, lw=0)
     if is_discrete:
         ax.set_xticks(range(len(ticks)), ticks, **(_SLANTED if is_crowded else {}))
         ax.set_xlim(-0.5, len(ticks) - 0.5)
@@ -116,6 +103,15 @@ def draw_lines(
             **BESIDE if is_own else {},
         )
     return ax, colours
+
+
+def _run_off_the_axes(ax: "Axes", values: Array) -> Array:
+    """Keep the axes to the estimates, and return the open intervals with ends far outside them."""
+    low, high = np.nanmin(values[..., 0]), np.nanmax(values[..., 0])
+    ends = np.nanmin(values[..., 1]), np.nanmax(values[..., 2])
+    ax.set_ylim(*np.clip(ends, low - abs(low) - (high - low), high + abs(high) + (high - low)))
+    far = 1e3 * np.ptp(ax.get_ylim())
+    return values.clip(low - far, high + far)
 
 
 def shade(ax: "Axes", stretches: list[list[Stretch]], colours: list[Any], null: str) -> None:

@@ -207,12 +207,15 @@ def gee_weights(model: Model) -> Array:
 
 
 GLM_FITTING = Fitting(
-    lambda model, keywords: _deviance(model, model.iweights * model.n_trials),
-    _glm_results,
-    _run_glm,
+    likelihood=lambda model, keywords: _deviance(model, model.iweights * model.n_trials),
+    results=_glm_results,
+    run=_run_glm,
     fits_null=False,
 )
 # GEE starts from the maximum under independence, and that search also finds any separation.
 GEE_FITTING = Fitting(
-    lambda model, keywords: _deviance(model, gee_weights(model)), None, _run_gee, fits_null=False
+    likelihood=lambda model, keywords: _deviance(model, gee_weights(model)),
+    results=None,
+    run=_run_gee,
+    fits_null=False,
 )

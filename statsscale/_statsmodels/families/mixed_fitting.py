@@ -121,5 +121,11 @@ def _raw_parts(keywords: Keywords) -> list[str]:
 
 
 MIXED_FITTING = Fitting(
-    _likelihood, _results, _run, lambda model: None, _refusal, _raw_parts, _flat_start
+    likelihood=_likelihood,
+    results=_results,
+    run=_run,
+    refresh=lambda model: None,
+    refusal=_refusal,
+    raw_parts=_raw_parts,
+    flat_start=_flat_start,
 )

@@ -101,7 +101,9 @@ class Hazards(Family):
     fitting = Fitting(_cox_likelihood, _cox_results, _run_plainly, _refresh_hazards)
     absorbs_constant = True
     main_link = links.Log()
-    influence = Influence(_equations, _groups, lambda results: _groups(results) is not None)
+    influence = Influence(
+        _equations, _groups, is_sandwich=lambda results: _groups(results) is not None
+    )
     wording = Wording("log hazard", ratio=lambda model: "hazard ratio", has_level=False)
     results_rules = Family.results_rules | same("covariance_type groups")
     model_rules = (
