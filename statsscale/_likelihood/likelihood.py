@@ -1,8 +1,7 @@
 """What the search asks of a log-likelihood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +47,8 @@ class Likelihood(ABC):
         The number of independent observations.
     starts
         Points to start from. The first at which the likelihood is finite is taken.
-    floors
-        By its place in a point, the log below which each dispersion counts as 0.
+    dispersions
+        The places in a point of any dispersion parameters.
     is_discrete
         Whether the response is one that some columns could predict perfectly.
     is_llf
@@ -64,7 +63,7 @@ class Likelihood(ABC):
 
     rows: float
     starts: Sequence[Array]
-    floors: Mapping[int, float] = MappingProxyType({})
+    dispersions: Sequence[int] = ()
     is_discrete = is_llf = True
     boundary_converges = False
     resolution = 1e-10

@@ -81,7 +81,8 @@ class RowLikelihood(Likelihood):
         self.places = list(map(slice, ends, ends[1:]))
         self.starts = [np.concatenate([each.at_level(each.start) for each in predictors])]
         self.units = np.concatenate([[each.unit] * each.width for each in predictors])
-        # The floor of each dispersion, by its place in a point.
+        self.dispersions = [i for i, p in zip(ends, predictors, strict=False) if p.columns is None]
+        # By its place in a point, the log below which each dispersion counts as 0.
         self.floors = {i: p.floor for i, p in zip(ends, predictors, strict=False) if p.floor}
 
     def at(self, point: Array) -> Height:

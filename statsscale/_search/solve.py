@@ -127,7 +127,9 @@ def _iterated(problem: Problem, likelihood: Likelihood | None) -> tuple[Results,
     if not np.isfinite(unwrap(fitted).params).all():
         refuse(model, "its estimates are not finite. Check the response for missing values")
     if verdict.converged and not getattr(fitted, "converged", True):
-        verdict = Verdict(False, ["its iterations had not settled when they stopped"])
+        verdict = Verdict(
+            False, ["its iterations had not settled when they stopped; raise maxiter"]
+        )
     return fitted, verdict
 
 

@@ -73,7 +73,7 @@ def _cause(likelihood: Likelihood, best: Climb) -> str:
     start = height_at(likelihood, likelihood.starts[0])
     if start and abs(start.information @ best.flat).max() < _NO_INFORMATION * likelihood.rows:
         return ": the data say nothing about them, so drop those terms"
-    moves_dispersion = abs(best.flat[list(likelihood.floors)]).sum() > _PART
+    moves_dispersion = abs(best.flat[list(likelihood.dispersions)]).sum() > _PART
     at_zero = likelihood.boundaries(best.height.point)
     if likelihood.is_discrete and (at_zero or not moves_dispersion):
         return (
