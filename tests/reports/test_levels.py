@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 import statsmodels.formula.api as plain
 from helpers import assert_close, quietly, real
 
@@ -54,6 +55,12 @@ def test_plain_columns_and_their_jackknife(pupils):
     assert_close(table.beta, quietly(by_hand, pupils), 1e-5)
     betas = [quietly(by_hand, pupils[pupils.g != each]) for each in range(40)]
     np.testing.assert_allclose(table.beta_se, np.std(betas, axis=0) * 39**0.5, 0.1)
+
+
+def test_intervals_have_the_degrees_of_freedom_of_the_groups(pupils):
+    fit = fit_scaled(smf.mixedlm("y ~ x + z", pupils[pupils.g < 8], groups="g"))
+    table = coefficients(fit, method="levels")[1:3]
+    assert_close((table.beta_upper - table.beta) / table.beta_se, [scipy.stats.t.ppf(0.975, 7)] * 2)
 
 
 def test_refusals(pupils):

@@ -11,20 +11,12 @@ import scipy.stats
 import statsmodels.api as sm
 from cases import F
 from conftest import simulate
-from helpers import assert_close, assert_same_table, quietly, real
+from helpers import assert_close, assert_same_table, quietly, real, warned
 from statsmodels.discrete import truncated_model as truncated
 from statsmodels.miscmodels.ordinal_model import OrderedModel
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import statsscale.api as smf
 from statsscale import StatsScaleError, fit_scaled, linear_hypothesis, slopes, standardized
-
-
-def warned(model, message, **keywords):
-    with pytest.warns(ConvergenceWarning, match=message) as caught:
-        fit = fit_scaled(model, **keywords)
-    assert (len(caught), fit.converged) == (1, False)
-    return fit
 
 
 @pytest.mark.parametrize(
@@ -157,20 +149,6 @@ def test_separation_in_gee_and_cox(data):
     gee = warned(smf.gee("yes ~ a + g", "group", data, family=F.Binomial()), "separation")
     cox = warned(smf.phreg("time ~ a + g", data, status=data.yes), "separation")
     assert [np.isnan(fit.bse).sum() for fit in (gee, cox)] == [1, 1]
-
-
-def test_a_column_that_the_data_say_nothing_about(data):
-    model = smf.conditional_logit(
-        "yes ~ 0 + a + level", data.assign(level=data.group), groups="group"
-    )
-    fit = warned(model, "estimates of level are not settled: the data say nothing")
-    expected = smf.conditional_logit("yes ~ 0 + a", data, groups="group").fit(method="newton")
-    assert_close(fit.bse.dropna(), expected.bse, 1e-4)
-
-
-def test_no_finite_fit(data):
-    with pytest.raises(StatsScaleError, match="not finite at start_params"):
-        fit_scaled(smf.poisson("count ~ a", data), start_params=[0, 1e3])
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -188,3 +188,21 @@ def test_missing_values_in_a_component(engine):
     fit = fit_scaled(smf.mixedlm("y ~ half", holes, missing="drop", **options))
     assert_same_table(fit, fit_scaled(smf.mixedlm("y ~ half", frame[4:], **options)))
     assert fit.resid.index.equals(holes.index[4:])
+
+
+@pytest.mark.parametrize("seed", [415, 1454, 1466])
+def test_the_higher_of_two_maxima(seed):
+    """Three single rows ask for a large variance, and two large groups ask for none."""
+    rng, group = np.random.default_rng(seed), np.repeat(np.arange(5), [1, 1, 1, 12, 12])
+    y = ((rng.normal(size=5) * [2, 2, 2, 0.1, 0.1])[group] + rng.normal(size=27)).round(1)
+    model = native.mixedlm("y ~ 1", pd.DataFrame({"y": y}), groups=group)
+
+    def dense_reml(ratio):
+        inverse = np.linalg.inv(np.eye(27) + ratio * (group[:, None] == group))
+        gaps = y - (inverse @ y).sum() / inverse.sum()
+        spread = 26 * (np.log(2 * np.pi * gaps @ inverse @ gaps / 26) + 1)
+        return (np.linalg.slogdet(inverse)[1] - np.log(inverse.sum()) - spread) / 2
+
+    heights = np.array([dense_reml(ratio) for ratio in np.linspace(0, 3, 61)])
+    assert (np.diff(heights) > 0).any()  # there is a second peak
+    assert quietly(fit_scaled, model).llf == pytest.approx(heights.max(), abs=1e-6)
