@@ -76,8 +76,13 @@ def warned(model, message, **keywords):
     """Return `fit_scaled`'s fit, which must not converge, and must warn once with `message`."""
     with pytest.warns(ConvergenceWarning, match=message) as caught:
         fit = fit_scaled(model, **keywords)
-    assert (len(caught), fit.converged) == (1, False)
+    assert (len(for_users(caught)), fit.converged) == (1, False)
     return fit
+
+
+def for_users(caught):
+    """Leave out deprecations. pytest passes those on, and its filters tell whose they are."""
+    return [each for each in caught if issubclass(each.category, UserWarning | RuntimeWarning)]
 
 
 def public_values(results):

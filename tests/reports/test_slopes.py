@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from cases import CASES, DATA
 from helpers import assert_close, quietly
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import statsscale.api as smf
@@ -137,6 +137,8 @@ MODERATORS = [
 def test_drawn_formulas(engine, terms, build):
     frame = DATA.assign(y=DATA.y.where(DATA.index % 17 > 0))
     fit = quietly(build("y ~ " + " + ".join(map(" ".join, terms)), frame).fit)
+    # With `a` beside its own spline, statsmodels may invert a singular value that is only rounding.
+    assume(np.linalg.matrix_rank(fit.model.exog) == len(fit.params) or fit.bse.max() < 1e9)
     assert_finite_differences("", fit, DATA[1:6])
     for name, values in slopes(fit, "a").iloc[:, :-5].items():
         assert values.between(frame[name].min(), frame[name].max()).all()

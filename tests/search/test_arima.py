@@ -14,7 +14,7 @@ import pytest
 import scipy.linalg
 import scipy.stats
 import statsmodels.api as sm
-from helpers import assert_close, quietly, real
+from helpers import assert_close, for_users, quietly, real
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from statsmodels.tsa.api import ARIMA, SARIMAX
@@ -228,7 +228,7 @@ def test_the_warning_filters_are_left_alone(rows, monkeypatch):
         warnings.simplefilter("always")
         patch.setattr(warnings, "simplefilter", lambda *_, **__: pytest.fail("a filter was set"))
         fit_scaled(model)
-    assert {each.category for each in caught} <= {ConvergenceWarning}
+    assert {each.category for each in for_users(caught)} <= {ConvergenceWarning}
 
 
 def test_loading_in_a_new_process(series, tmp_path):
@@ -292,7 +292,9 @@ def test_the_warning_leads_to_a_peak_with_no_unit_root():
     model = ARIMA(table("USAccDeaths").value, order=(2, 0, 2))
     with pytest.warns(ConvergenceWarning, match="no unit root is only 1.02 lower") as caught:
         best = fit_scaled(model)
-    start = json.loads(re.search(r"start_params=(\[.*\])", str(caught[0].message))[1])
+    start = json.loads(
+        re.search(r"start_params=(\[.*\])", str(caught.pop(ConvergenceWarning).message))[1]
+    )
     inside = fit_scaled(model, start_params=start)
     assert best.llf - inside.llf == pytest.approx(1.02, abs=0.01)
     assert np.isfinite(inside.bse).all()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from cases import CASES, DATA, RAW, F, from_formula, polished
-from helpers import assert_close, assert_same_table, quietly
+from helpers import assert_close, assert_same_table, for_users, quietly
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
@@ -161,7 +161,7 @@ def test_quasi_separation_is_not_success(data, build):
     ) as caught:
         fit = fit_scaled(build("yes ~ a + g", data))
     assert not fit.converged
-    assert len(caught) == 1
+    assert len(for_users(caught)) == 1
 
 
 def test_an_iteration_limit_is_kept(data):
@@ -192,7 +192,7 @@ def test_a_named_method_runs_under_the_same_verdict(name):
     assert named.llf == pytest.approx(best.llf, abs=1e-4)
     with pytest.warns(ConvergenceWarning, match="method that you named stopped short") as caught:
         assert not fit_scaled(model, method="nm", maxiter=2).converged
-    assert len(caught) == 1
+    assert len(for_users(caught)) == 1
 
 
 def test_threads_change_nothing(data):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.stats
 import statsmodels.formula.api as native
-from helpers import assert_close, assert_same_table, quietly, real
+from helpers import assert_close, assert_same_table, for_users, quietly, real
 from statsmodels.base._penalties import PSD
 from statsmodels.regression.mixed_linear_model import MixedLMParams
 from statsmodels.tools.numdiff import approx_fprime
@@ -48,7 +48,7 @@ def test_a_singular_fit_has_the_errors_of_generalized_least_squares():
     )
     with pytest.warns(ConvergenceWarning, match="is singular: among Chick Var") as caught:
         fit = pickle.loads(pickle.dumps(fit_scaled(model)))
-    assert (len(caught), fit.converged) == (1, True)
+    assert (len(for_users(caught)), fit.converged) == (1, True)
     assert [fit.llf, *fit.bse[1:4]] == pytest.approx([-2115.2511, 2.6144, 2.6144, 2.6156], abs=1e-4)
     z, same = model.exog_re, np.equal.outer(model.groups, model.groups)
     v = z @ fit.cov_re.to_numpy() @ z.T * same + fit.scale * np.eye(len(z))
