@@ -24,7 +24,7 @@ from statsscale._transforms.within import between, within
 from statsscale._units.standardized import standardized
 from statsscale._units.unscale import unscale
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "HypothesisTest",

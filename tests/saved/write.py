@@ -91,6 +91,16 @@ def fits(data, engine):
         model = sm.tsa.SARIMAX(data.y, data.a, order=(1, 1, 0))
         yield "sarimax", statsscale.fit_scaled(model)
         yield "arima", statsscale.fit_scaled(sm.tsa.ARIMA(data.y, data.a, order=(1, 1, 0)))
+    if not statsscale.__version__.startswith(("0.1.", "0.2.", "0.3.")):
+        yield from fits_of_format_4(data)
+
+
+def fits_of_format_4(data):
+    slope = {"slope": "0 + scale(a)"}
+    model = smf.mixedlm("y ~ scale(a)", data, groups="group", re_formula="1", vc_formula=slope)
+    yield "components", statsscale.fit_scaled(model)
+    centred = plain.ols("y ~ a + I((a - a.mean()) ** 2) + I(b ** 2)", data).fit()
+    yield "whole powers", standardized(centred)
 
 
 def write(path):
@@ -102,7 +112,7 @@ def write(path):
         for name, results in fits(simulate(), engine):
             saved[engine, name] = (
                 pickle.dumps(results),
-                observe(results, name not in ("arrays", "arima", "sarimax")),
+                observe(results, name not in ("arrays", "arima", "sarimax", "whole powers")),
             )
     with gzip.open(path, "wb") as file:
         pickle.dump(saved, file, protocol=4)
