@@ -20,7 +20,7 @@ from helpers import assert_close, quietly
 from saved.write import observe
 
 HERE = Path(__file__).parent
-FIRST_COMMITS = {1: "28133ab", 2: "9498bb1", 3: "aa38efe"}
+FIRST_COMMITS = {1: "28133ab", 2: "9498bb1", 3: "aa38efe", 4: "045c2e5"}
 
 
 def assert_opens(path, engine, only_tables=()):

@@ -91,7 +91,7 @@ def fits(data, engine):
         model = sm.tsa.SARIMAX(data.y, data.a, order=(1, 1, 0))
         yield "sarimax", statsscale.fit_scaled(model)
         yield "arima", statsscale.fit_scaled(sm.tsa.ARIMA(data.y, data.a, order=(1, 1, 0)))
-    if not statsscale.__version__.startswith(("0.1.", "0.2.", "0.3.")):
+    if not getattr(statsscale, "__version__", "0.1.").startswith(("0.1.", "0.2.", "0.3.")):
         yield from fits_of_format_4(data)
 
 
