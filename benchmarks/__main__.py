@@ -1,4 +1,4 @@
-"""Print the figures of docs/figures.md, as Markdown tables."""
+"""Print the measurements behind docs/figures.md, as Markdown tables."""
 
 import argparse
 import importlib
@@ -14,6 +14,7 @@ PARTS = {
     "risk": "risk_sets",
     "effects": "risk_sets",
     "report": "fitting",
+    "averages": "fitting",
     "convergence": "convergence",
     "arima": "arima",
     "lags": "arima",

@@ -15,6 +15,7 @@ import statsmodels.api as sm
 from cases import SETS, Case, cases
 from maxima import STORED, height
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import statsscale.api as smf
 from statsscale import fit_scaled
@@ -69,18 +70,20 @@ def reached(results, case: Case) -> float:
 
 
 def outcome(fit, case: Case, maximum: float) -> str:
-    with warnings.catch_warnings(record=True), contextlib.redirect_stdout(io.StringIO()):
+    with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("always")
         try:
             results = fit()
+            has_warned = any(each.category is ConvergenceWarning for each in caught)
             said = getattr(results, "mle_retvals", {}).get(
                 "converged", getattr(results, "converged", True)
             )
             is_there = reached(results, case) > maximum - 0.01
         except Exception:
             return "misses"
-    if np.all(said):
-        return "converges" if is_there else "wrongly claims to converge"
-    return "warns" if is_there else "misses"
+    if not is_there:
+        return "wrongly claims to converge" if np.all(said) else "misses"
+    return "warns" if has_warned or not np.all(said) else "converges"
 
 
 def print_convergence() -> None:

@@ -6,7 +6,7 @@ R takes part if RSCRIPT names an Rscript that has survival and lme4.
 import os
 import subprocess
 import tempfile
-import time
+import timeit
 import tracemalloc
 import warnings
 from collections.abc import Callable
@@ -117,9 +117,7 @@ def _times_in_r(frame: pd.DataFrame) -> dict[str, float]:
 
 
 def _seconds(function: Callable) -> float:
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+    return timeit.timeit(function, number=1)
 
 
 def _peak_megabytes(function: Callable) -> float:
@@ -176,6 +174,10 @@ def print_effects() -> None:
             warnings.simplefilter("ignore")
             own = model.fit(fit_scaled(model).params_object, maxiter=1, method="bfgs")
             for attribute in ("random_effects", "fittedvalues", "resid"):
-                own._results._cache = {}
-                times = [_seconds(partial(getattr, f, attribute)) for f in (fit_scaled(model), own)]
+                turns = []
+                for _ in range(3):
+                    own._results._cache = {}
+                    reads = [partial(getattr, fit, attribute) for fit in (fit_scaled(model), own)]
+                    turns.append(list(map(_seconds, reads)))
+                times = np.min(turns, axis=0)
                 print(f"| {name} | `{attribute}` | {' | '.join(map(milliseconds, times))} |")
