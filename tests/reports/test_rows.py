@@ -40,9 +40,7 @@ def test_each_part_names_its_ratio():
     fit = CASES["zero-inflated poisson"](RAW)
     ax = plot_coefficients(fit, exponentiate=True, keep=["c", "a"], drop=["b"])
     assert rows_of(ax) == ["inflation part: c (odds ratio)", "count part: a (rate ratio)"]
-    assert " ".join(ax.get_xlabel().split()).startswith(
-        "Rate ratio of the count part, or odds ratio of the inflation part"
-    )
+    assert " ".join(ax.get_xlabel().split()).startswith("Rate ratio or odds ratio per SD")
     for table in (
         predictions(fit, "a", reference=12, exponentiate=True),
         slopes(fit, "a", exponentiate=True),

@@ -213,10 +213,11 @@ def _ratio_name(report: Report) -> str:
     """Say what kinds of ratio the rows are; of a two-part model, in each part that is drawn."""
     parts = report.fit.family.wording.parts
     prefixes = {row.segment.prefix for _, row in _slopes({None: report}) if row.segment}
-    kinds = [
-        f"{ratio} of the {part}" for p, (part, ratio) in parts.items() if ratio and p in prefixes
-    ]
-    return sentence(", or ".join(kinds) or ratio_label(report.fit))
+    drawn = [(part, ratio) for p, (part, ratio) in parts.items() if ratio and p in prefixes]
+    if len(drawn) == 1:
+        return sentence(f"{drawn[0][1]} of the {drawn[0][0]}")
+    ratios = dict.fromkeys(ratio for _, ratio in drawn)  # each row's label names its part
+    return sentence(" or ".join(ratios) or ratio_label(report.fit))
 
 
 def _axis_label(found: Mapping[Any, Report], unit: str | None, exponentiate: bool) -> str:
