@@ -49,7 +49,7 @@ def coefficients(
     DataFrame
         A row for each raw coefficient: ``b``, ``se``, ``statistic``, ``pvalue``, ``ci_lower``,
         ``ci_upper``, ``beta``, ``beta_se``, ``beta_pvalue``, ``beta_lower``, ``beta_upper`` and
-        ``per``. That is the number of raw units that beta is per, and NaN for an input in an
+        ``per``. That is the size of one standard unit in raw units, and NaN for an input in an
         interaction or a power. ``attrs["moments"]`` says which kind of interval beta has. For
         several fits, the columns are (model, column), and that attribute is a dict.
 

@@ -35,7 +35,7 @@ def johnson_neyman(
         A continuous variable that the slope depends on; by default the first. Along a curve, it
         may be `variable` itself.
     at : mapping, optional
-        Values of further moderators. By default continuous ones stand at their mean, and each
+        Values of further moderators. By default continuous ones are held at their mean, and each
         level of the others gets rows of its own.
     level : float, default 0.95
         The confidence level, at each point separately.

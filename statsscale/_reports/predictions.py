@@ -45,12 +45,12 @@ def predictions(
     variable : str
         It runs over its levels, or over its observed range in 101 steps.
     by : str, optional
-        A variable that stands at each of its levels, each over that level's own range; or at its
+        A variable that is set to each of its levels, each over that level's own range; or to its
         mean and one SD either side.
     at : mapping, optional
         A value or a list of values for any variable, `variable` included, and for ``"exposure"``
-        or ``"offset"``. Others stand at their mean or their reference level; the exposure is 1,
-        and the offset 0.
+        or ``"offset"``. Others are held at their mean or their reference level; the exposure is
+        1, and the offset 0.
     level : float, default 0.95
         The confidence level.
     reference : optional

@@ -44,9 +44,9 @@ def slopes(
         difference from the reference level.
     at : mapping or DataFrame, optional
         A value or a list of values for each moderator, of which all combinations are taken; or
-        a frame with a row for each point. Numeric moderators that it does not name stand at
-        their mean and one SD either side, or at each value if they have three or fewer; factors
-        stand at each level. Points are in raw units.
+        a frame with a row for each point. Numeric moderators that it does not name are set to
+        their mean and one SD either side, or to each value if they have three or fewer; factors
+        are set to each level. Points are in raw units.
     level : float, default 0.95
         The confidence level.
     raw : bool, default True

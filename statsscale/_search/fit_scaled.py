@@ -23,7 +23,9 @@ def fit_scaled(model: Model, **keywords: Any) -> Results:
     """Fit a model in orthogonal columns, where it converges, and return it in its own units.
 
     The columns span the same space as the model's, so it is always the same model. A guarded
-    Newton search finds the maximum, and statsmodels builds the results there.
+    Newton search finds the maximum, and statsmodels builds the results there. The errors, the
+    robust covariances and ``llnull`` come from the likelihood that was maximised. A time-series
+    model with both AR and MA lags is searched from many starts, unless `start_params` is given.
 
     Parameters
     ----------

@@ -33,8 +33,8 @@ def standardized(
         `only` leaves it out.
     center, scale : bool, float, str or mapping, default True
         What `scale` takes, or a mapping to that from variable names; variables that it does not
-        name get the default. ``scale=True`` is the SD. Numbers and ``"2sd"`` reach the response
-        only through a mapping.
+        name get the default. ``scale=True`` is the SD. A number or ``"2sd"`` applies to the
+        response only if a mapping names it.
     ddof : float, default 1
         Sums of squares are divided by ``n - ddof``.
     only : collection of str, optional

@@ -55,7 +55,7 @@ def plot_slopes(
         What goes on the horizontal axis; by default the first continuous moderator.
     at : mapping, optional
         Values of moderators, as in `slopes`. By default `moderator` runs over its observed
-        range, other continuous moderators stand at their mean, and each level gets a line.
+        range, other continuous moderators are held at their mean, and each level gets a line.
     ax : matplotlib Axes, optional
         Where to draw.
     level, raw, per, exponentiate
