@@ -149,7 +149,7 @@ class ReplicatesGLS(GLS):
         """Return each group's row of the design, having checked that it has only one."""
         shared = self.exog[_one_member(self.replicate_groups)]
         for name, column, own in zip(self.exog_names, self.exog.T, shared.T, strict=True):
-            if not agree(own[self.replicate_groups], column):
+            if not agree(own[self.replicate_groups], column.astype(float, copy=False)):
                 raise StatsScaleError(
                     f"These rows are not replicates: {name} varies within a group, so the group's "
                     "variance would hold its effect. Add its variables to by, or fit by ols with "
