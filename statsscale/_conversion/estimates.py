@@ -77,6 +77,13 @@ def moved_by(rows: Array, directions: Array | None) -> Array:
     return np.linalg.norm(rows @ directions, axis=1) > MOVED * np.linalg.norm(rows, axis=1)
 
 
+def diagonal_roots(matrix: Array) -> Array:
+    """Return what to divide each row and column by to free it of its units; 1 in place of 0."""
+    roots = np.sqrt(abs(np.diag(matrix)))
+    roots[roots == 0] = 1
+    return roots
+
+
 def _asymmetry(rows: Array, cov: Array, model_cov: Array) -> Array:
     """Estimate the rounding error in each row's variance, from how far `cov` is from symmetric.
 
@@ -85,8 +92,7 @@ def _asymmetry(rows: Array, cov: Array, model_cov: Array) -> Array:
     """
     if not (np.isfinite(cov).all() and np.isfinite(model_cov).all()):
         return np.zeros(len(rows))
-    spread = np.sqrt(abs(np.diag(model_cov)))
-    spread[spread == 0] = 1
+    spread = diagonal_roots(model_cov)
     variances, axes = np.linalg.eigh(model_cov / np.outer(spread, spread))
     is_kept = variances > _NO_VARIANCE
     axes, errors = axes[:, is_kept], np.sqrt(variances[is_kept])

@@ -73,7 +73,7 @@ class Likelihood(ABC):
     def at(self, point: Array) -> Height: ...
 
     def scores(self, point: Array) -> Array:
-        """Return the gradient of each row's term, if the likelihood is a sum over rows."""
+        """Return each row's score in statsmodels' parameters, if this is a sum over rows."""
         raise NotImplementedError
 
     def may_exceed(self, point: Array, value: float) -> bool:

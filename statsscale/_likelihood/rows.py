@@ -93,7 +93,8 @@ class RowLikelihood(Likelihood):
 
     def scores(self, point: Array) -> Array:
         predictors = partial(self._predictors_at, point)
-        return row_scores(self.density, self.data, predictors, len(point)) * self.units
+        in_point = row_scores(self.density, self.data, predictors, len(point)) * self.units
+        return in_point / self.rates(point)
 
     def _predictors_at(self, point: Array, rows: slice) -> Iterable[tuple[Any, Array, slice]]:
         ones = np.ones((rows.stop - rows.start, 1))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from statsscale._blocks import block_length, row_blocks
+from statsscale._conversion.estimates import diagonal_roots
 from statsscale._statsmodels.families.influence import Equations
 from statsscale._transforms.moments import Weights
 from statsscale._typing import Array
@@ -21,10 +22,11 @@ _WELL_CONDITIONED = 1e6
 def blocks(size: int, clusters: Any, width: int) -> Iterator[slice | Array]:
     """Yield runs of single rows, or matrices that hold a cluster's row numbers in each row."""
     # Each block pays once for each column's algebra, so a wide design needs long blocks too.
-    step = block_length(width, max(min(size // 8, 4096), 256))
+    least = max(min(size // 8, 4096), 256)
     if clusters is None:
-        yield from (slice(start, min(start + step, size)) for start in range(0, size, step))
+        yield from row_blocks(size, width, least)
         return
+    step = block_length(width, least)
     codes = pd.factorize(np.ravel(clusters), size_hint=1024)[0]
     sizes = np.bincount(codes)
     order, starts = np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes
@@ -82,8 +84,7 @@ class Changes:
 
     def _precondition(self, rows: int) -> None:
         """Change to nearly orthonormal columns, in which the inverse keeps all its digits."""
-        sizes = np.sqrt(abs(np.diag(self.inverse)))
-        sizes[sizes == 0] = 1
+        sizes = diagonal_roots(self.inverse)
         scaled = self.inverse / np.outer(sizes, sizes)
         variances, axes = np.linalg.eigh((scaled + scaled.T) / 2)
         self.basis = sizes[:, None] * axes * np.sqrt(abs(variances))

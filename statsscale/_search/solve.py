@@ -6,6 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 from statsmodels.tools.sm_exceptions import PerfectSeparationError
 
+from statsscale._conversion.estimates import moved_by
 from statsscale._errors import StatsScaleError
 from statsscale._likelihood.climb import LIMIT, first_height, height_at, search
 from statsscale._likelihood.likelihood import Height, Likelihood, floored
@@ -24,7 +25,6 @@ OF_AN_OPTIMISER = set(
 )
 _LEAST_INFORMATION = 1e-7  # per row: a flat direction gets this, so that the others keep digits
 _RETREAT = 0.7  # the share of the way back from a maximum at infinity, where iterations can start
-_HELD = 1e-6  # a parameter with a smaller share in the undetermined directions is no part of them
 
 
 class Reached(NamedTuple):
@@ -138,9 +138,8 @@ def _found(likelihood: Likelihood, reached: Reached, method: str | None) -> Foun
     information, params = height.information, likelihood.params(height.point)
     if not verdict.converged:
         information = floored(information, _LEAST_INFORMATION * likelihood.rows)
-    rates, is_held = likelihood.rates(height.point), np.zeros(len(params), bool)
-    if verdict.undetermined is not None:
-        is_held = np.linalg.norm(verdict.undetermined, axis=1) > _HELD
+    rates = likelihood.rates(height.point)
+    is_held = moved_by(np.eye(len(params)), verdict.undetermined)
     information = information / np.outer(rates, rates)
     return Found(likelihood, height, params, information, is_held, reached.iterations, method)
 

@@ -28,11 +28,6 @@ class Found(NamedTuple):
     iterations: int
     method: Any
 
-    def scores(self) -> Array:
-        """Return each row's score in `params`."""
-        point = self.height.point
-        return self.likelihood.scores(point) / self.likelihood.rates(point)
-
 
 @contextmanager
 def standing_in(model: Model, **members: Any) -> Iterator[None]:
@@ -53,7 +48,7 @@ def results_at(model: Model, found: Found, keywords: Keywords) -> Results:
         "loglike": lambda *_, **__: found.height.value,
         "score": lambda *_, **__: np.zeros(len(found.params)),
         "hessian": lambda *_, **__: -found.information,
-        "score_obs": lambda *_, **__: found.scores(),
+        "score_obs": lambda *_, **__: found.likelihood.scores(found.height.point),
     }
     if str(keywords.get("cov_type")).lower() == "eim":  # which is not our Hessian
         del known["hessian"]

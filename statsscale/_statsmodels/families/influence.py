@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statsscale._conversion.estimates import diagonal_roots
 from statsscale._typing import Array, Results
 
 
@@ -27,8 +28,7 @@ class Equations(NamedTuple):
     @classmethod
     def of(cls, left: Array, right: Array, residuals: Array) -> "Equations":
         slope = left.T @ right
-        sizes = np.sqrt(abs(np.diag(slope)))
-        sizes[sizes == 0] = 1
+        sizes = diagonal_roots(slope)
         units = np.outer(sizes, sizes)  # without them, a column's units would decide the rank
         inverse = np.linalg.pinv(slope / units) / units
         return cls(inverse, lambda rows: (left[rows], right[rows], residuals[rows]))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from statsscale._conversion.estimates import diagonal_roots
 from statsscale._likelihood.group_sums import GroupSums
 from statsscale._typing import Array, Indices, Model, Results
 
@@ -55,8 +56,7 @@ class Runs:
 def roots_of(results: Results) -> tuple[Array, Array]:
     """Return a square root of a fit's `cov_re`, and its components' SDs, in SDs of the errors."""
     cov = np.asarray(results.cov_re) / results.scale
-    sds = np.sqrt(np.diag(cov))
-    sds[sds == 0] = 1
+    sds = diagonal_roots(cov)
     variances, axes = np.linalg.eigh(cov / np.outer(sds, sds))
     return sds[:, None] * axes * np.sqrt(variances.clip(0)), np.sqrt(results.vcomp / results.scale)
 

@@ -60,8 +60,7 @@ def _mean_above(counts: densities.Density, at: int, eta: Smooth, *alpha: Smooth)
 def score_obs(model: Model, params: Array) -> Array:
     """Stand in for the model's method, which logs the exposure twice and forgets `p`."""
     likelihood = _truncated_likelihood(model, {})
-    point = likelihood.point(np.asarray(params))
-    return likelihood.scores(point) / likelihood.rates(point)
+    return likelihood.scores(likelihood.point(np.asarray(params)))
 
 
 def _get_predict_arrays(model: Model, *args: Any, **keywords: Any) -> tuple[Array, Any, float]:

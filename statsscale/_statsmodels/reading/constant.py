@@ -4,6 +4,7 @@ import numpy as np
 
 from statsscale._algebra.design import Design
 from statsscale._algebra.units import Units
+from statsscale._conversion.estimates import diagonal_roots
 from statsscale._statsmodels.reading.rows import fitted_matrix
 from statsscale._typing import Array, Model
 
@@ -31,8 +32,7 @@ def constant_weights(model: Model, part: str, design: Design, units: Units) -> d
 def adding_up_to_one(matrix: Array) -> Array:
     """Return w with ``matrix @ w = 1``, or zeros if that takes cancellation or cannot be had."""
     gram = matrix.T @ matrix.astype(float, copy=False)
-    lengths = np.sqrt(np.diag(gram))
-    lengths[lengths == 0] = 1
+    lengths = diagonal_roots(gram)
     if not np.isfinite(gram).all():
         return np.zeros(len(gram))
     cosines = gram / np.outer(lengths, lengths)
