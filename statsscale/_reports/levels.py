@@ -14,6 +14,7 @@ from statsscale._algebra.design import Block, Constants
 from statsscale._algebra.polynomial import degree
 from statsscale._algebra.units import Scaling
 from statsscale._conversion.parameter_map import Conversion
+from statsscale._conversion.recipe import Recipe
 from statsscale._errors import StatsScaleError
 from statsscale._likelihood.climb import search
 from statsscale._likelihood.group_sums import GroupSums
@@ -46,13 +47,13 @@ class Levels:
     Level 1 is that of the rows, and level 2 that of the groups.
     """
 
-    def __init__(self, fit: Fit, units: StandardUnits, elsewhere: Any) -> None:
+    def __init__(self, fit: Fit, units: StandardUnits, raw: Recipe, elsewhere: Any) -> None:
         _require_two_levels(fit, units)
         runs = Runs(fit.model)
         self.fit, self.group, self.sizes = fit, runs.numbers, runs.sizes
         self._moved: dict[Any, tuple[Any, Any]] = {}
         self._varying: set[str] = set()  # the keys of the inputs at level 1
-        recipe, learnt = replace(units, method="inputs", response=False).learn(fit, elsewhere)
+        recipe, learnt = replace(units, method="inputs", response=False).learn(fit, raw, elsewhere)
         self.learnt, standard = [each for each in learnt if each.input.part == "main"], {}
         for each in self.learnt:
             moments = [self._moments(x, each.input) for x in each.input.values().T]

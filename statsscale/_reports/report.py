@@ -85,10 +85,10 @@ def report(
         shown = _ratio_parts(fit)
     raw, levels = fit.conversion(opened_recipe(fit)), None
     if units.method == "levels":
-        levels = Levels(fit, units, elsewhere)
+        levels = Levels(fit, units, raw.recipe, elsewhere)
         standard, learnt = levels.conversion, levels.learnt
     else:
-        recipe, learnt = units.learn(fit, elsewhere)
+        recipe, learnt = units.learn(fit, raw.recipe, elsewhere)
         standard = fit.conversion(recipe)
     raw_fit, standard_fit = (unwrap(convert(fit, each)) for each in (raw, standard))
     b, se = _estimates(fit, raw)

@@ -52,8 +52,9 @@ class Transform(ABC):
 
     def memorize_chunk(self, *args: Any, **keywords: Any) -> None:
         try:
-            self.refuse_by_group(calling_term(), *args, **keywords)
-            self.see(calling_term(), *args, **keywords)
+            term = calling_term()
+            self.refuse_by_group(term, *args, **keywords)
+            self.see(term, *args, **keywords)
             link_sibling_factors()
         except StatsScaleError as error:
             # patsy turns what is raised here into a PatsyError, but not in `memorize_finish`.

@@ -45,8 +45,13 @@ class StandardUnits:
         """List the names by which the options may refer to this fit's inputs."""
         return _names_of(inputs_of(fit, opened_recipe(fit), self.method == "columns"))
 
-    def learn(self, fit: Fit, elsewhere: Collection[str] = ()) -> tuple[Recipe, list[Learnt]]:
-        """The options may also hold names from `elsewhere`, which are passed over."""
+    def learn(
+        self, fit: Fit, raw: Recipe, elsewhere: Collection[str] = ()
+    ) -> tuple[Recipe, list[Learnt]]:
+        """Return the recipe for these units, given the fit's `opened_recipe` as `raw`.
+
+        The options may also hold names from `elsewhere`, which are passed over.
+        """
         if self.method == "levels":
             raise StatsScaleError(
                 "method='levels' gives each level its own SD of the response, so no one fit has "
@@ -54,7 +59,6 @@ class StandardUnits:
             )
         require_choice("method", self.method, ["inputs", "columns"])
         require_choice("binary", self.binary, ["scale", "center", "keep", None])
-        raw = opened_recipe(fit)
         inputs = inputs_of(fit, raw, self.method == "columns")
         return self._spelt_as(_names_of(inputs))._learn(fit, raw, inputs, elsewhere)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from statsscale._statsmodels.converted.build import convert
 from statsscale._statsmodels.reading.fit import Fit
-from statsscale._units.standard_units import StandardUnits
+from statsscale._units.standard_units import StandardUnits, opened_recipe
 
 Fitted = TypeVar("Fitted")
 
@@ -73,4 +73,4 @@ def standardized(
     """
     fit = Fit(results)
     units = StandardUnits(response, center, scale, ddof, only, exclude, binary, method)
-    return convert(fit, fit.conversion(units.learn(fit)[0]))
+    return convert(fit, fit.conversion(units.learn(fit, opened_recipe(fit))[0]))
