@@ -1,6 +1,5 @@
 """Time fit_scaled beside a raw fit, and coefficients beside the fit and a bootstrap."""
 
-import tracemalloc
 import warnings
 from copy import copy, deepcopy
 from functools import partial
@@ -14,7 +13,7 @@ from scipy.special import expit
 from statsmodels.discrete import truncated_model as truncated
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
-from timing import print_race_header, race
+from timing import peak_bytes, print_race_header, race
 
 import statsscale.api as smf
 from statsscale import coefficients, fit_scaled, predictions
@@ -69,11 +68,7 @@ def searched(columns: int, is_raw: bool) -> dict:
 
 
 def peak_in_designs(work, model) -> float:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / model.exog.nbytes
+    return peak_bytes(work) / model.exog.nbytes
 
 
 def print_fitting() -> None:
@@ -185,10 +180,7 @@ def print_report() -> None:
             lambda fit=fit: coefficients(fit),
             {"the fit": run},
         )
-        tracemalloc.start()
-        coefficients(fit)
-        peaks.append(f"{name} {tracemalloc.get_traced_memory()[1] / fit.model.exog.nbytes:.2f}")
-        tracemalloc.stop()
+        peaks.append(f"{name} {peak_in_designs(partial(coefficients, fit), fit.model):.2f}")
 
     data = simulate(1000)
     fit, work = smf.ols(f"y ~ {terms}", data).fit(), "`coefficients`, OLS, 1,000 rows"

@@ -7,7 +7,6 @@ import os
 import subprocess
 import tempfile
 import timeit
-import tracemalloc
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as plain
-from timing import best_times, milliseconds
+from timing import best_times, milliseconds, peak_bytes
 
 import statsscale.api as smf
 from statsscale import coefficients, fit_scaled
@@ -120,14 +119,6 @@ def _seconds(function: Callable) -> float:
     return timeit.timeit(function, number=1)
 
 
-def _peak_megabytes(function: Callable) -> float:
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
 def _cells(work: Work, frame: pd.DataFrame, in_r: float | None) -> list[str]:
     model, options = work.build(smf, frame), {"groups": frame.five} if work.has_groups else {}
     ways = {
@@ -135,7 +126,7 @@ def _cells(work: Work, frame: pd.DataFrame, in_r: float | None) -> list[str]:
         "fit": lambda: fit_scaled(model, **options).bse,
     }
     times = best_times(ways, budget=1, least=2)
-    cells = [*map(milliseconds, times.values()), f"{_peak_megabytes(ways['fit']):.0f}", "", ""]
+    cells = [*map(milliseconds, times.values()), f"{peak_bytes(ways['fit']) / 1e6:.0f}", "", ""]
     if len(frame) <= PLAIN_ROWS:
         own = work.build(plain, frame)
         seconds = _seconds(lambda: own.fit(**options).bse)

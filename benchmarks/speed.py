@@ -1,7 +1,7 @@
 """Time statsscale beside its peers, and then each public function on its own."""
 
 import pickle
-import tracemalloc
+from functools import partial
 
 import formulaic.transforms
 import matplotlib.pyplot as plt
@@ -15,7 +15,7 @@ import statsmodels.formula.api as plain
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from timing import best_times, milliseconds, print_race_header, race
+from timing import best_times, milliseconds, peak_bytes, print_race_header, race
 
 import statsscale as ss
 import statsscale.api as smf
@@ -195,10 +195,7 @@ def print_memory() -> None:
         data, peaks = simulate(rows), []
         fit = smf.ols(SCALED, data).fit()
         for work, argument in [(ss.scale, data.a), (lambda fit: table(ss.unscale(fit)), fit)]:
-            tracemalloc.start()
-            work(argument)
-            peaks.append(tracemalloc.get_traced_memory()[1])
-            tracemalloc.stop()
+            peaks.append(peak_bytes(partial(work, argument)))
         print(f"| {rows:,} | {peaks[0] / (8 * rows):.2f} | {peaks[1] / 1000:.0f} |")
 
 

@@ -2,6 +2,7 @@
 
 import time
 import timeit
+import tracemalloc
 from collections.abc import Callable
 
 
@@ -19,6 +20,14 @@ def best_times(ways: dict[str, Callable], budget: float = 2.0, least: int = 5) -
                 turn.append(timeit.timeit(way, number=1))
             times[name] += turn
     return {name: min(each) for name, each in times.items()}
+
+
+def peak_bytes(work: Callable) -> int:
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def race(
