@@ -78,7 +78,7 @@ class BandedARMA:
     """The regression of the last of `columns` on the others, with errors from `polynomials`."""
 
     def __init__(self, columns: Array, polynomials: Sequence[Polynomial]) -> None:
-        self.columns, self.polynomials = columns, [each for each in polynomials if len(each.lags)]
+        self.columns, self.polynomials = columns, polynomials
         ends = np.cumsum([0, *(len(each.lags) for each in self.polynomials)])
         self.places, self.size = list(map(slice, ends, ends[1:])), int(ends[-1])
         self._is_ar = np.repeat([each.is_ar for each in self.polynomials], np.diff(ends))

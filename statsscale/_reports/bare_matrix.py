@@ -86,10 +86,9 @@ class BareMatrix:
         if name not in self.main.variables or not self._own:
             return
         observed = self.main.observed(name)
-        if name in self.main.levels or observed.dtype.kind not in "fiu":
-            made = [n for n, column in self._own.items() if _is_function(column, observed, False)]
-        else:
-            made = [n for n, column in self._own.items() if _is_function(column, observed, True)]
+        is_ordered = name not in self.main.levels and observed.dtype.kind in "fiu"
+        made = [n for n, column in self._own.items() if _is_function(column, observed, is_ordered)]
+        if is_ordered:
             made += [n for n, _ in made_from(observed.to_numpy(float), others | self._own)]
         for column in (each for each in made if each in self._own):
             raise StatsScaleError(

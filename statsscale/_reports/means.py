@@ -140,9 +140,8 @@ class Means:
             rows = np.where(is_known[:, None], rows, 0)
             for _, at in self.fit.layout.coefficients():
                 is_known &= is_estimable(self.fit.model, rows[:, at])
-            errors = self.fit.estimates.combine(rows * is_known[:, None], lambda i: "a prediction")[
-                1
-            ]
+            rows[~is_known] = 0
+            _, errors = self.fit.estimates.combine(rows, lambda i: "a prediction")
             found.append((np.where(is_known, values, np.nan), np.where(is_known, errors, np.nan)))
         return found
 

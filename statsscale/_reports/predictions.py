@@ -218,10 +218,8 @@ class Predictions:
     def _means(self) -> list[tuple[Array, Array]]:
         model, conversion = self.fit.model, self.predictor.conversion
         function = self.response.means(model) if self.response else self._scale.mean
-        means, given = (
-            Means(self.fit, self.parts, function),
-            self._given_offsets() / conversion.factor,
-        )
+        means = Means(self.fit, self.parts, function)
+        given = self._given_offsets() / conversion.factor
         if self.average:
             own = [
                 np.asarray(getattr(model, name)) for name in self.offsets if name not in self.grid

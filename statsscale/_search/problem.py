@@ -19,8 +19,8 @@ from statsscale._statsmodels.reading.fit import basis_conversion
 from statsscale._statsmodels.reading.snapshot import model_snapshot
 from statsscale._typing import Array, Model
 
-# These describe the parameters one by one, so in other columns they would mean something else.
 _MOST_NAMED = 8  # parameters in one message
+# These describe the parameters one by one, so in other columns they would mean something else.
 _TIED_TO_COLUMNS = {"bounds", "constraints", "cov_params_func", "start_direc", "fargs"}
 
 

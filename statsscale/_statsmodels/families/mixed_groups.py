@@ -81,11 +81,8 @@ class RandomEffects:
         self._z = np.concatenate(list(model.exog_re_li)) if model.k_re else nothing
         sums = GroupSums(residuals, nothing, self._z, self._runs.starts, False, model.exog_vc.mats)
         of_z, of_columns = sums.predicted(*roots_of(results))
-        self.of_z, self._of_columns, self._components = (
-            of_z[:, 0].T,
-            of_columns[:, 0],
-            sums.components,
-        )
+        self.of_z, self._of_columns = of_z[:, 0].T, of_columns[:, 0]
+        self._components = sums.components
 
     @property
     def of_components(self) -> list[list[Array]]:
